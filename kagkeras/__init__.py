@@ -1,0 +1,68 @@
+"""Medal-winning Kaggle methods as scikit-learn estimators, on Keras 3.
+
+Public names are imported on first use, so that ``import kagkeras`` is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kagkeras import datasets, errors, losses, metrics
+    from kagkeras.base import load
+    from kagkeras.leaves.estimator import NoisyLeafClassifier
+    from kagkeras.leaves.postprocess import ShareCorrection
+    from kagkeras.leaves.samples import SoftLabels
+    from kagkeras.media.images import read_image
+    from kagkeras.tables.reading import read_table
+    from kagkeras.tables.splitting import GroupedKFold
+    from kagkeras.training.augment import Augmentation, RandomCrop, RandomFlip, RandomLight
+    from kagkeras.training.optimizers import WarmupCosine
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Augmentation",
+    "GroupedKFold",
+    "NoisyLeafClassifier",
+    "RandomCrop",
+    "RandomFlip",
+    "RandomLight",
+    "ShareCorrection",
+    "SoftLabels",
+    "WarmupCosine",
+    "datasets",
+    "errors",
+    "load",
+    "losses",
+    "metrics",
+    "read_image",
+    "read_table",
+]
+
+# Where each public name is defined. The others in __all__ are modules.
+_HOMES = {
+    "Augmentation": "training.augment",
+    "GroupedKFold": "tables.splitting",
+    "NoisyLeafClassifier": "leaves.estimator",
+    "RandomCrop": "training.augment",
+    "RandomFlip": "training.augment",
+    "RandomLight": "training.augment",
+    "ShareCorrection": "leaves.postprocess",
+    "SoftLabels": "leaves.samples",
+    "WarmupCosine": "training.optimizers",
+    "load": "base",
+    "read_image": "media.images",
+    "read_table": "tables.reading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"kagkeras.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"kagkeras.{name}")
+    raise AttributeError(f"module 'kagkeras' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+"""``python -m kagkeras``."""
+
+from kagkeras.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,329 @@
+"""The contract that every estimator follows, written once."""
+
+import copy
+import hashlib
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+import kagkeras
+from kagkeras.backend import keras
+from kagkeras.errors import InputError, ModelFileError, some
+from kagkeras.nn.backbones import Backbone, Source
+from kagkeras.nn.precision import PRECISIONS
+from kagkeras.postprocessing import Postprocessor
+from kagkeras.runtime import modelfile
+from kagkeras.runtime.codec import class_name
+from kagkeras.runtime.engine import Engine, make_engine
+from kagkeras.runtime.export import Signature, write_saved_model
+from kagkeras.settings import (
+    AUTO,
+    FLAG,
+    NONE,
+    PATH,
+    Rule,
+    Settings,
+    instance,
+    integer,
+    list_of,
+    number,
+    one_of,
+)
+from kagkeras.tables.checking import as_table, with_labels
+from kagkeras.training.checkpoint import Checkpoint, fingerprint
+from kagkeras.training.loader import Samples
+from kagkeras.training.loop import Network, Plan, train
+from kagkeras.training.optimizers import WarmupCosine
+
+
+@dataclass
+class Run:
+    """What one call of ``fit`` hands to a job."""
+
+    table: pd.DataFrame
+    validation: pd.DataFrame | None
+    seed: int
+    checkpoint: Checkpoint | None
+
+
+class Estimator(Settings):
+    """Base of all estimators: table, samples, network, score table, answers.
+
+    A job sets ``_label_column`` and ``_suffixes``, gives ``postprocessor`` a default, and
+    implements ``_fit``, ``_scores``, ``_metric`` and ``_signature``.
+
+    Parameters
+    ----------
+    backbone : str, path or keras.Model
+        A timm name, a folder of timm weights, or a model that takes RGB from 0 to 255.
+    epochs : int or "auto"
+        Passes over the data. ``"auto"`` gives a small data set more.
+    batch_size : int
+    learning_rate : float
+        AdamW's highest rate.
+    schedule : WarmupCosine or None
+        None keeps the rate constant, and lets callbacks change it.
+    weight_decay : float
+    frozen_stages : int or "auto"
+        Leading stages of the backbone that aren't trained.
+    freeze_batch_norm : bool
+        Keep the pretrained statistics.
+    freeze_depthwise : bool
+        Keep the depthwise convolutions, which hold few weights but are slow to train on a CPU.
+    accumulation_steps : int
+        Batches whose gradients are averaged for each update.
+    ema : float
+        The share of the run that a moving average of the weights remembers; 0 turns it off.
+    precision : {"auto", "float32", "mixed_bfloat16", "mixed_float16"}
+    callbacks : list of keras.callbacks.Callback or None
+    checkpoint_dir : path or None
+        Where an unfinished fit keeps its last epoch, to resume when it is run again.
+    group_column : str
+        Rows that share a value here are never parted when data is held out.
+    on_error : {"raise", "skip"}
+        What to do about files that can't be read.
+    postprocessor : Postprocessor
+    random_state : int, RandomState or None
+    verbose : int
+        0 hides the progress bars.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    model_ : keras.Model
+    history_ : DataFrame
+        One row for each epoch.
+    skipped_ : DataFrame
+        ``path`` and ``reason`` of the files that ``fit`` left out.
+    """
+
+    backbone: Source = "tf_efficientnet_b0.ns_jft_in1k"
+    epochs: int | Literal["auto"] = "auto"
+    batch_size: int = 16
+    learning_rate: float = 5e-4
+    schedule: WarmupCosine | None = field(default_factory=WarmupCosine)
+    weight_decay: float = 0.01
+    frozen_stages: int | Literal["auto"] = "auto"
+    freeze_batch_norm: bool = True
+    freeze_depthwise: bool = True
+    accumulation_steps: int = 1
+    ema: float = 0.0
+    precision: str = "auto"
+    callbacks: Sequence[keras.callbacks.Callback] | None = None
+    checkpoint_dir: str | os.PathLike[str] | None = None
+    group_column: str = "group"
+    on_error: Literal["raise", "skip"] = "raise"
+    postprocessor: Postprocessor
+    random_state: int | np.random.RandomState | None = None
+    verbose: int = 1
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "backbone": instance((str, os.PathLike, keras.Model), "a timm name, folder or Keras model"),
+        "epochs": integer(1) | AUTO,
+        "batch_size": integer(1),
+        "learning_rate": number(0, ends="(]"),
+        "schedule": instance(WarmupCosine, "a WarmupCosine") | NONE,
+        "weight_decay": number(0),
+        "frozen_stages": integer(0) | AUTO,
+        "freeze_batch_norm": FLAG,
+        "freeze_depthwise": FLAG,
+        "accumulation_steps": integer(1),
+        "ema": number(0, 0.5),
+        "precision": one_of(*PRECISIONS),
+        "callbacks": list_of(keras.callbacks.Callback, "Keras callbacks") | NONE,
+        "checkpoint_dir": PATH | NONE,
+        "group_column": instance(str, "a column name"),
+        "on_error": one_of("raise", "skip"),
+        "random_state": integer(0) | instance(np.random.RandomState, "a RandomState") | NONE,
+        "verbose": integer(0) | FLAG,
+    }
+    _label_column: ClassVar[str]
+    _suffixes: ClassVar[Collection[str]]
+    # Parameters that don't change the trained weights, so that a fit resumes across them.
+    _cosmetic: ClassVar[Collection[str]] = (
+        "callbacks",
+        "checkpoint_dir",
+        "postprocessor",
+        "verbose",
+    )
+
+    def fit(self, X: Any, y: Any = None, *, validation: pd.DataFrame | None = None) -> Self:
+        """Train on a table of files and labels. If it fails, an earlier fit is left whole.
+
+        Parameters
+        ----------
+        X : DataFrame, paths or folder
+        y : array-like, optional
+            Stands for the label column.
+        validation : DataFrame, optional
+            A labelled table that is scored after each epoch, for ``history_`` and callbacks.
+        """
+        self.check_params()
+        table = self._labelled(X, y)
+        held_out = None if validation is None else self._labelled(validation, None)
+        run = self._begin(table, held_out)
+        draft = copy.copy(self)
+        draft._fit(run)
+        vars(self).update(draft.learned_state())
+        if run.checkpoint:
+            run.checkpoint.remove()
+        return self
+
+    def predict_scores(self, X: Any) -> pd.DataFrame:
+        """The network's scores, with one column for each class, in ``classes_`` order."""
+        self._check_ready()
+        return self._scores(as_table(X, self._suffixes))
+
+    def postprocess(self, scores: pd.DataFrame, X: Any = None) -> Any:
+        """Turn a score table into answers, without running the network."""
+        self._check_ready()
+        if not isinstance(scores, pd.DataFrame) or set(scores.columns) != set(self.classes_):
+            raise InputError(
+                f"scores must be a DataFrame with one column for each class: {some(self.classes_)}."
+            )
+        ordered = scores.iloc[:, [list(scores.columns).index(name) for name in self.classes_]]
+        ordered = ordered.set_axis(self._columns(), axis="columns")
+        table = None if X is None else as_table(X, self._suffixes)
+        return self.postprocessor_.apply(ordered, table)
+
+    def predict(self, X: Any) -> Any:
+        """The answers: ``postprocess(predict_scores(X), X)``."""
+        table = as_table(X, self._suffixes)
+        return self.postprocess(self.predict_scores(table), table)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The job's metric on a labelled table. Higher is better."""
+        self._check_ready()
+        table = self._labelled(X, y)
+        return self._metric(self._scores(table), table)
+
+    def tune(self, X: Any, y: Any = None) -> Self:
+        """Learn the post-processing values left at ``"auto"`` anew. The network is unchanged."""
+        self._check_ready()
+        table = self._labelled(X, y)
+        self.learned_: dict[str, Any] = {
+            **self.learned_,
+            **self.postprocessor.learn(self._scores(table), table),
+        }
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, atomically, that `kagkeras.load` reads. Callbacks are left out."""
+        check_is_fitted(self)
+        modelfile.write(self, path)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a TensorFlow SavedModel that gives the scores of `predict_scores`."""
+        self._check_ready()
+        write_saved_model(path, self.model_, self._signature(), self.classes_)
+
+    @property
+    def postprocessor_(self) -> Any:
+        """``postprocessor`` with the learned values filled in."""
+        return self.postprocessor.filled(self.learned_)
+
+    def _fit(self, run: Run) -> None:
+        """Set ``classes_``, ``skipped_`` and ``learned_``, and call `_train`."""
+        self.classes_: np.ndarray
+        raise NotImplementedError
+
+    def _scores(self, table: pd.DataFrame) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def _metric(self, scores: pd.DataFrame, table: pd.DataFrame) -> float:
+        raise NotImplementedError
+
+    def _signature(self) -> Signature:
+        raise NotImplementedError
+
+    def _freeze(self, backbone: Backbone) -> keras.KerasTensor | None:
+        return backbone.freeze(
+            self.frozen_stages, batch_norm=self.freeze_batch_norm, depthwise=self.freeze_depthwise
+        )
+
+    def _train(
+        self,
+        run: Run,
+        network: Network,
+        samples: Samples,
+        validation: Samples | None,
+        auto_epochs: int,
+    ) -> None:
+        """Train the network, and set ``model_`` and ``history_``."""
+        known = {**vars(self), **vars(run)}
+        if self.epochs == "auto":
+            known["epochs"] = auto_epochs
+        plan = Plan(**{entry.name: known[entry.name] for entry in fields(Plan)})
+        self.history_ = train(network, samples, validation, plan)
+        self.model_ = network.model
+
+    def _engine(self) -> Engine:
+        """The compiled ``model_``. It is kept until the precision or the last weights change."""
+        last = self.model_.weights[-1].numpy().tobytes()
+        key = (self.model_, hashlib.sha256(last).digest(), self.precision, self.batch_size)
+        if vars(self).get("_compiled", (None,))[0] != key:
+            engine = make_engine(self.model_, precision=self.precision, batch_size=self.batch_size)
+            self._compiled = (key, engine)
+        return self._compiled[1]
+
+    def _columns(self) -> pd.Index:
+        return pd.Index(self.classes_, dtype=self.classes_.dtype)
+
+    def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
+        return with_labels(as_table(X, self._suffixes), self._label_column, y)
+
+    def _check_ready(self) -> None:
+        check_is_fitted(self)
+        self.check_params()
+
+    def _begin(self, table: pd.DataFrame, validation: pd.DataFrame | None) -> Run:
+        source = np.random.RandomState() if self.random_state is None else self.random_state
+        seed = int(check_random_state(source).randint(2**31))
+        if self.checkpoint_dir is None:
+            return Run(table, validation, seed, None)
+        params = {k: v for k, v in self.get_params(deep=False).items() if k not in self._cosmetic}
+        digest = fingerprint([type(self).__name__, params, table, validation])
+        checkpoint = Checkpoint(self.checkpoint_dir, digest)
+        begun = checkpoint.seed()
+        return Run(table, validation, seed if begun is None else begun, checkpoint)
+
+    def stored_state(self) -> dict[str, Any]:
+        return {**super().stored_state(), "callbacks": None}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k != "_compiled"}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The estimator that ``save`` wrote. It uses no network and runs no stored code."""
+    estimator = modelfile.read(path, _find_class)
+    if not isinstance(estimator, Estimator):
+        raise ModelFileError(f"{path} holds no estimator.")
+    return estimator
+
+
+def _find_class(name: str) -> type[Settings]:
+    """A public class of ours, or a user's subclass that is already imported."""
+    if name in kagkeras.__all__:
+        getattr(kagkeras, name)
+    classes = [Settings]
+    for cls in classes:
+        classes += cls.__subclasses__()
+    for cls in reversed(classes):
+        if class_name(cls) == name:
+            return cls
+    raise ModelFileError(
+        f"it needs the class {name}. Import it first, or upgrade kagkeras if it is one of ours."
+    )

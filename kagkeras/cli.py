@@ -1,0 +1,34 @@
+"""The ``kagkeras`` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import kagkeras
+from kagkeras import demos
+from kagkeras.errors import KagkerasError
+
+_DEMOS = {"leaves": demos.leaves}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return the exit status."""
+    parser = argparse.ArgumentParser(
+        prog="kagkeras", description="Medal-winning Kaggle methods as scikit-learn estimators."
+    )
+    parser.add_argument("--version", action="version", version=f"kagkeras {kagkeras.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, title="commands")
+    about = "train on generated data and show the result"
+    demo = commands.add_parser("demo", help=about, description=about)
+    demo.add_argument("job", nargs="?", default="leaves", choices=_DEMOS)
+    demo.add_argument("--photos", type=int, default=480, help="how many to train on (%(default)s)")
+    demo.add_argument("--backbone", help="a timm name, or a folder of timm weights for offline use")
+    args = parser.parse_args(argv)
+    try:
+        _DEMOS[args.job](args.photos, args.backbone)
+    except KagkerasError as error:
+        print(f"kagkeras: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,60 @@
+"""The errors that kagkeras raises for problems a user can fix."""
+
+from collections.abc import Iterable, Sequence
+
+
+class KagkerasError(Exception):
+    """Base of the errors below. The message says what to fix."""
+
+
+class InputError(KagkerasError, ValueError):
+    """A table, label or parameter is wrong."""
+
+
+class MediaError(InputError):
+    """One file can't be read."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path = path
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.path} ({self.reason})"
+
+
+class UnreadableFilesError(InputError):
+    """Some of the input's files can't be read. ``failures`` holds one `MediaError` for each."""
+
+    def __init__(self, failures: Sequence[MediaError], total: int) -> None:
+        super().__init__(failures, total)
+        self.failures = list(failures)
+        self.total = total
+
+    @property
+    def summary(self) -> str:
+        """The count, and each file with its reason."""
+        count = f"{len(self.failures)} of {self.total} files in column 'path' can't be read:"
+        return "\n  ".join([count, *map(str, self.failures)])
+
+    def __str__(self) -> str:
+        return f'{self.summary}\nFix them, or pass on_error="skip".'
+
+
+class WeightsError(KagkerasError, OSError):
+    """A backbone's pretrained weights can't be had, or don't fit its architecture."""
+
+
+class ModelFileError(KagkerasError, ValueError):
+    """A model file can't be written or read."""
+
+
+class TrainingError(KagkerasError, ArithmeticError):
+    """Training diverged."""
+
+
+def some(items: Iterable[object], limit: int = 10) -> str:
+    """The first few items, for a message."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest

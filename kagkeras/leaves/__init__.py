@@ -1,0 +1,1 @@
+"""Classify photos whose labels are unreliable."""

@@ -1,0 +1,5 @@
+"""Keras losses, for an estimator's ``loss`` parameter or for a model of your own."""
+
+from kagkeras.nn.losses import BiTemperedLoss
+
+__all__ = ["BiTemperedLoss"]

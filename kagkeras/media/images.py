@@ -1,0 +1,133 @@
+"""Read a photo as a viewer shows it."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from kagkeras.errors import MediaError
+
+MAX_PIXELS = 120_000_000
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")
+# HEIC and AVIF are listed so that a folder of them is refused, not silently passed over.
+SUFFIXES = frozenset(
+    [".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".heic", ".avif"]
+)
+_TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels"
+_TIFF_BITS_PER_SAMPLE = 258
+
+
+def read_image(path: str | os.PathLike[str], *, at_least: int | None = None) -> np.ndarray:
+    """The upright photo as 8-bit sRGB, of shape (height, width, 3). Transparency shows white.
+
+    A JPEG is decoded at 1/2, 1/4 or 1/8 scale if both sides keep ``at_least`` pixels.
+    Raises `MediaError` for anything that can't be read whole.
+    """
+    with _opened(path) as image:
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.asarray(_as_srgb(image))
+
+
+def stored_pixels(path: str | os.PathLike[str]) -> int:
+    """Width times height, from the header."""
+    with _opened(path) as image:
+        return image.width * image.height
+
+
+def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Shrink each side that is too long by area, then stretch each short one bilinearly."""
+    shrunk = (min(height, pixels.shape[0]), min(width, pixels.shape[1]))
+    if shrunk != pixels.shape[:2]:
+        pixels = cv2.resize(pixels, shrunk[::-1], interpolation=cv2.INTER_AREA)
+    if shrunk != (height, width):
+        pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+    return pixels
+
+
+def read_square(path: str | os.PathLike[str], size: int) -> np.ndarray:
+    """The whole photo, resized to ``size`` by ``size``."""
+    return resize(read_image(path, at_least=size * 3 // 2), size, size)
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+    """The image with only its header read. Any failure inside becomes a `MediaError`."""
+    try:
+        with (
+            Path(path).expanduser().open("rb") as file,
+            Image.open(file, formats=_FORMATS) as image,
+        ):
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except MemoryError:
+        raise
+    except Exception as error:  # decoders raise many types on damaged data
+        raise MediaError(os.fspath(path), _reason(error)) from error
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "missing"
+    if isinstance(error, Image.DecompressionBombError):
+        return _TOO_LARGE
+    if isinstance(error, UnidentifiedImageError):
+        return "not a JPEG, PNG, WebP, TIFF or BMP image"
+    if "truncated" in str(error).lower():
+        return "truncated"
+    return getattr(error, "strerror", None) or f"can't be decoded: {error}"
+
+
+def _as_srgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):
+        image = _as_8_bit(image)
+    alpha = None
+    if image.has_transparency_data:
+        alpha = image.convert("RGBA").getchannel("A")
+    if image.mode not in ("RGB", "CMYK", "L"):
+        image = image.convert("L" if image.mode == "LA" else "RGBA" if alpha else "RGB")
+        image = image.convert("RGB") if image.mode == "RGBA" else image
+    transform = _to_srgb(profile, image.mode) if profile else None
+    if transform:
+        image = transform.apply(image)
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    if alpha:
+        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    return image
+
+
+def _as_8_bit(image: Image.Image) -> Image.Image:
+    """Scale deep grey by its type's range. Pillow's own conversion would clip it to white."""
+    values = np.asarray(image, dtype=np.float32)
+    if image.mode.startswith("I;16"):
+        bits = getattr(image, "tag_v2", {}).get(_TIFF_BITS_PER_SAMPLE, (16,))[0]
+        values = values / (2**bits - 1)
+    elif image.mode == "I" or not (values.min() >= 0 and values.max() <= 1):
+        raise ValueError("its pixels are signed, 32-bit or outside 0 to 1; save it as 8 or 16 bits")
+    return Image.fromarray(np.rint(values * 255).astype(np.uint8))
+
+
+@lru_cache(maxsize=16)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for a profile that is sRGB already, or that is unusable, which viewers ignore too."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if ImageCms.getProfileDescription(source).startswith("sRGB"):
+            return None
+        # Without its cache, a transform can be shared between threads.
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
+    except (OSError, ImageCms.PyCMSError):
+        return None

@@ -1,0 +1,34 @@
+"""Small copies of large photos, so that a fit decodes each original only once."""
+
+import tempfile
+from typing import Self
+
+from PIL import Image
+
+from kagkeras.media.images import read_image, resize, stored_pixels
+
+
+class PhotoCache:
+    """A temporary folder of copies whose shorter side is ``side``. Use it in a ``with`` block."""
+
+    def __init__(self, side: int) -> None:
+        self._side = side
+        self._folder = tempfile.TemporaryDirectory(prefix="kagkeras-")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._folder.cleanup()
+
+    def add(self, path: str) -> str:
+        """Decode the photo, which checks it, and return the path to use for it from now on."""
+        pixels = read_image(path, at_least=self._side)
+        scale = min(1, self._side / min(pixels.shape[:2]))
+        height, width = (round(side * scale) for side in pixels.shape[:2])
+        if stored_pixels(path) < 2 * height * width:
+            return path
+        with tempfile.NamedTemporaryFile(dir=self._folder.name, delete=False) as file:
+            small = Image.fromarray(resize(pixels, height, width))
+            small.save(file, "JPEG", quality=98, subsampling=0)
+        return file.name

@@ -1,0 +1,1 @@
+"""Backbones, layers and losses, written in ``keras.ops``."""

@@ -1,0 +1,57 @@
+"""Pretrained networks that turn pixels into a feature map."""
+
+import os
+from collections.abc import Callable
+
+from kagkeras.backend import keras
+from kagkeras.errors import InputError, some
+from kagkeras.nn.backbones import efficientnet
+from kagkeras.nn.backbones.backbone import Backbone, Source
+from kagkeras.nn.backbones.weights import TimmWeights, locate
+from kagkeras.nn.models import copy_model
+
+__all__ = ["ARCHITECTURES", "Backbone", "Source", "load_backbone"]
+
+ARCHITECTURES: dict[str, Callable[[keras.KerasTensor, TimmWeights], Backbone]] = {
+    **efficientnet.ARCHITECTURES,
+}
+
+
+def load_backbone(
+    source: Source, height: int | None = None, width: int | None = None, *, seed: int = 0
+) -> Backbone:
+    """Build a new float32 backbone for RGB values from 0 to 255.
+
+    ``source`` is a timm name, a folder with timm's ``config.json`` and ``model.safetensors``, or
+    a Keras model, which is copied; ``seed`` then seeds the random layers that have none.
+    """
+    pixels = keras.Input((height, width, 3), dtype="float32", name="pixels")
+    if isinstance(source, keras.Model):
+        return _from_keras(source, pixels, seed)
+    weights = locate(os.fspath(source), _check_architecture)
+    return ARCHITECTURES[weights.architecture](pixels, weights)
+
+
+def _check_architecture(name: str) -> None:
+    if name not in ARCHITECTURES:
+        raise InputError(
+            f"backbone: {name!r} is neither a folder nor a known architecture. "
+            f"Those are {some(ARCHITECTURES, 100)}."
+        )
+
+
+def _from_keras(model: keras.Model, pixels: keras.KerasTensor, seed: int) -> Backbone:
+    try:
+        features = copy_model(model, seed=seed, input_shape=pixels.shape)(pixels)
+    except ValueError as error:
+        raise InputError(
+            f"backbone: the Keras model can't be copied and run on images of shape "
+            f"{pixels.shape[1:]}. Does image_size match its input? Keras said: {error}"
+        ) from error
+    if len(getattr(features, "shape", ())) not in (2, 3, 4):
+        raise InputError(
+            "backbone: the Keras model must return one tensor with channels last: a feature map, "
+            f"tokens or a vector. It returns {features}."
+        )
+    all_frozen = bool(model.weights) and not model.trainable_weights
+    return Backbone(pixels, stages=[features], taps=[[]], general_stages=int(all_frozen))

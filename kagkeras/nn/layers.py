@@ -1,0 +1,238 @@
+"""The layers that backbones and heads are made of.
+
+A layer's registered name, arguments and order of weights are part of the model file format.
+"""
+
+from typing import Any
+
+from kagkeras.backend import keras, ops
+
+Tensor = Any
+Shape = tuple[Any, ...]
+
+register = keras.saving.register_keras_serializable(package="kagkeras")
+
+
+def silu(x: Tensor) -> Tensor:
+    """SiLU, spelled out: the built-in leaves an unused output in a converted graph."""
+    return x * ops.sigmoid(x)
+
+
+_ACTIVATIONS = {None: lambda x: x, "silu": silu}
+
+
+@register
+class Standardize(keras.layers.Layer):
+    """Turn pixel values from 0 to 255 into the range that a set of weights was trained on."""
+
+    def __init__(self, mean: list[float], std: list[float], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.mean = list(mean)
+        self.std = list(std)
+
+    def call(self, x: Tensor) -> Tensor:
+        shift = ops.convert_to_tensor([255 * m for m in self.mean], self.compute_dtype)
+        scale = ops.convert_to_tensor([1 / (255 * s) for s in self.std], self.compute_dtype)
+        return (x - shift) * scale
+
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        return shape
+
+
+@register
+class ConvNorm(keras.layers.Layer):
+    """Convolution, batch normalisation and activation in one layer.
+
+    While the statistics are fixed, the normalisation is folded into the kernel. That saves
+    several passes over the feature map, forwards and backwards, and its scale and shift can
+    still be trained.
+
+    Parameters
+    ----------
+    filters : int or None
+        Output channels. None makes the convolution depthwise.
+    padding : {"same", "symmetric"}
+        TensorFlow's padding, or PyTorch's. They differ only when ``strides`` is above 1.
+    update_statistics : bool
+        Whether training normalises by the batch and updates the running statistics.
+    """
+
+    def __init__(
+        self,
+        filters: int | None,
+        kernel_size: int = 1,
+        strides: int = 1,
+        activation: str | None = None,
+        padding: str = "same",
+        epsilon: float = 1e-5,
+        momentum: float = 0.9,
+        update_statistics: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.filters = filters
+        self.kernel_size = kernel_size
+        self.strides = strides
+        self.activation = activation
+        self.padding = padding
+        self.epsilon = epsilon
+        self.momentum = momentum
+        self.update_statistics = update_statistics
+
+    def build(self, shape: Shape) -> None:
+        size, channels = self.kernel_size, self.filters or shape[-1]
+        self.kernel = _weight(self, "kernel", (size, size, shape[-1], self.filters or 1))
+        self.gamma = _weight(self, "gamma", (channels,))
+        self.beta = _weight(self, "beta", (channels,))
+        self.mean = _weight(self, "mean", (channels,), trainable=False)
+        self.variance = _weight(self, "variance", (channels,), trainable=False)
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        if training and self.trainable and self.update_statistics:
+            x = self._convolve(x, self.kernel)
+            scale, shift = self._affine(*self._batch_statistics(x))
+            x = x * ops.cast(scale, x.dtype)
+        else:
+            scale, shift = self._affine(self.mean, self.variance)
+            x = self._convolve(x, self.kernel * (scale if self.filters else scale[:, None]))
+        return _ACTIVATIONS[self.activation](x + ops.cast(shift, x.dtype))
+
+    def _affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        scale = self.gamma * ops.rsqrt(variance + self.epsilon)
+        return scale, self.beta - mean * scale
+
+    def _batch_statistics(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        mean, variance = ops.moments(ops.cast(x, "float32"), axes=[0, 1, 2])
+        _track(self, mean, variance, self.momentum)
+        return mean, variance
+
+    def _convolve(self, x: Tensor, kernel: Tensor) -> Tensor:
+        padding = "same"
+        if self.padding == "symmetric" and self.strides > 1:
+            edge = [self.kernel_size // 2] * 2
+            x, padding = ops.pad(x, [[0, 0], edge, edge, [0, 0]]), "valid"
+        convolve = ops.conv if self.filters else ops.depthwise_conv
+        return convolve(x, ops.cast(kernel, x.dtype), self.strides, padding, "channels_last")
+
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        sides = (side and -(-side // self.strides) for side in shape[1:3])
+        return (shape[0], *sides, self.filters or shape[-1])
+
+    def get_config(self) -> dict[str, Any]:
+        own = ("filters", "kernel_size", "strides", "activation", "padding", "epsilon", "momentum")
+        values = {name: getattr(self, name) for name in (*own, "update_statistics")}
+        return {**super().get_config(), **values}
+
+
+@register
+class SqueezeExcite(keras.layers.Layer):
+    """Scale each channel by a gate computed from the channel means (Hu et al., 2018)."""
+
+    def __init__(self, hidden: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.hidden = hidden
+
+    def build(self, shape: Shape) -> None:
+        self.reduce_kernel = _weight(self, "reduce_kernel", (shape[-1], self.hidden))
+        self.reduce_bias = _weight(self, "reduce_bias", (self.hidden,))
+        self.expand_kernel = _weight(self, "expand_kernel", (self.hidden, shape[-1]))
+        self.expand_bias = _weight(self, "expand_bias", (shape[-1],))
+
+    def call(self, x: Tensor) -> Tensor:
+        gate = ops.cast(ops.mean(x, axis=(1, 2)), "float32")
+        gate = silu(ops.matmul(gate, self.reduce_kernel) + self.reduce_bias)
+        gate = ops.sigmoid(ops.matmul(gate, self.expand_kernel) + self.expand_bias)
+        return x * ops.cast(gate, x.dtype)[:, None, None, :]
+
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        return shape
+
+
+@register
+class ChannelMeans(keras.layers.Layer):
+    """Average each map, or run of tokens, over its positions, and join the results."""
+
+    full_precision = True
+
+    def call(self, maps: list[Tensor]) -> Tensor:
+        means = [
+            ops.mean(x, tuple(range(1, len(x.shape) - 1))) if len(x.shape) > 2 else x for x in maps
+        ]
+        return ops.concatenate(means, axis=-1)
+
+    def compute_output_shape(self, shapes: list[Shape]) -> Shape:
+        return (shapes[0][0], sum(shape[-1] for shape in shapes))
+
+
+@register
+class FeatureNorm(keras.layers.Layer):
+    """Batch normalisation of feature vectors, with no scale or shift, in float32.
+
+    The running statistics begin as plain averages, so they are right after a few batches too.
+    """
+
+    full_precision = True
+
+    def __init__(self, epsilon: float = 1e-3, momentum: float = 0.9, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.epsilon = epsilon
+        self.momentum = momentum
+
+    def build(self, shape: Shape) -> None:
+        self.mean = _weight(self, "mean", shape[-1:], trainable=False)
+        self.variance = _weight(self, "variance", shape[-1:], trainable=False)
+        self.batches = _weight(self, "batches", (), trainable=False)
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        mean, variance = self.mean, self.variance
+        if training and self.trainable:
+            mean, variance = ops.moments(x, axes=[0])
+            momentum = ops.minimum(self.momentum, self.batches / (self.batches + 1))
+            _track(self, mean, variance, momentum)
+            self.batches.assign(self.batches + 1)
+        return (x - mean) * ops.rsqrt(variance + self.epsilon)
+
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        return shape
+
+
+@register
+class LinearHead(keras.layers.Layer):
+    """Dropout and a dense layer that starts at zero, in float32.
+
+    The output is multiplied by ``gain``. Under Adam that lets this new layer learn at ``gain``
+    times the rate of the pretrained ones below it, with one optimiser.
+    """
+
+    full_precision = True
+
+    def __init__(self, units: int, dropout: float, gain: float, seed: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+        self.dropout = dropout
+        self.gain = gain
+        self.seed_generator = keras.random.SeedGenerator(seed)
+
+    def build(self, shape: Shape) -> None:
+        self.kernel = _weight(self, "kernel", (shape[-1], self.units))
+        self.bias = _weight(self, "bias", (self.units,))
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        if training and self.dropout:
+            x = keras.random.dropout(x, self.dropout, seed=self.seed_generator)
+        return (ops.matmul(x, self.kernel) + self.bias) * self.gain
+
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-1], self.units)
+
+
+def _track(layer: keras.Layer, mean: Tensor, variance: Tensor, momentum: Tensor) -> None:
+    for running, batch in ((layer.mean, mean), (layer.variance, variance)):
+        running.assign(running * momentum + batch * (1 - momentum))
+
+
+def _weight(layer: keras.Layer, name: str, shape: Shape, trainable: bool = True) -> keras.Variable:
+    """A float32 weight that starts at zero, so that making it draws no random numbers."""
+    return layer.add_weight(
+        name=name, shape=shape, initializer="zeros", trainable=trainable, autocast=False
+    )

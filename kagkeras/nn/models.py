@@ -1,0 +1,58 @@
+"""Walk and copy Keras models without touching global state."""
+
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from kagkeras.backend import keras
+
+_RANDOM_LOCK = threading.RLock()
+
+
+def all_layers(model: keras.Model) -> Iterator[keras.Layer]:
+    """The model's layers, with those of nested models in their place."""
+    for layer in model.layers:
+        if isinstance(layer, keras.Model):
+            yield from all_layers(layer)
+        else:
+            yield layer
+
+
+@contextmanager
+def private_seeds(seed: int) -> Iterator[None]:
+    """Seed the layers made inside. Keras draws missing seeds from Python's global generator."""
+    with _RANDOM_LOCK:
+        state = random.getstate()
+        random.seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(state)
+
+
+def copy_model(
+    model: keras.Model, *, seed: int = 0, input_shape: tuple[Any, ...] | None = None
+) -> keras.Model:
+    """A copy with its own weights. ``input_shape`` builds a model that has no graph of its own."""
+
+    def copy_layer(layer: keras.Layer) -> keras.Layer:
+        if isinstance(layer, keras.layers.Lambda):  # holds code and no state
+            return layer
+        return type(layer).from_config(layer.get_config())
+
+    with private_seeds(seed):
+        if isinstance(model, keras.Sequential | keras.Function):
+            copy = keras.models.clone_model(model, clone_function=copy_layer, recursive=True)
+        else:
+            copy = copy_layer(model)
+        if not copy.built and input_shape:
+            copy(np.zeros([side or 1 for side in input_shape], "float32"))
+    if model.built:
+        for source, target in zip(model.weights, copy.weights, strict=True):
+            target.assign(source.numpy())  # JAX would share the buffer, and training consumes it
+            target.trainable = source.trainable
+    return copy

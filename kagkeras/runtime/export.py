@@ -1,0 +1,72 @@
+"""Write a TensorFlow SavedModel that needs nothing from kagkeras."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from kagkeras.atomic import replacing
+from kagkeras.backend import keras, tf
+from kagkeras.errors import InputError, KagkerasError
+from kagkeras.media.views import VIEWS
+
+
+class Signature(NamedTuple):
+    """A job's path from its raw input to named outputs, in TensorFlow operations."""
+
+    input: tf.TensorSpec
+    function: Callable[[tf.Tensor], dict[str, tf.Tensor]]
+
+
+def write_saved_model(
+    path: str | os.PathLike[str], model: keras.Model, signature: Signature, classes: np.ndarray
+) -> None:
+    """Write the endpoint ``serve``, which adds ``classes`` to the signature's outputs."""
+    if keras.backend.backend() != "tensorflow":
+        raise KagkerasError(
+            "export needs Keras's TensorFlow back end. Save the model, and export it from a "
+            "process with KERAS_BACKEND=tensorflow."
+        )
+    _refuse_to_overwrite(Path(path).expanduser())
+    names = classes if classes.dtype.kind in "biuf" else [str(name) for name in classes]
+
+    def serve(x: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {**signature.function(x), "classes": tf.constant(names)}
+
+    module = tf.Module()
+    module.weights = [variable.value for variable in model.variables]
+    module.serve = tf.function(serve, input_signature=[signature.input], autograph=False)
+    with replacing(path) as draft:
+        tf.saved_model.save(module, str(draft), signatures=module.serve)
+
+
+def _refuse_to_overwrite(target: Path) -> None:
+    """Only an earlier SavedModel, with nothing else beside it, is replaced."""
+    ours = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
+    found = {entry.name for entry in target.iterdir()} if target.is_dir() else set()
+    if target.is_file() or found - ours or (found and "saved_model.pb" not in found):
+        raise InputError(
+            f"{target} exists and holds something other than a SavedModel, which export would "
+            "destroy. Give a new folder."
+        )
+
+
+def photo_signature(model: keras.Model, views: int) -> Signature:
+    """8-bit RGB images of any size to ``scores``, the model's output averaged over views."""
+    size = model.input_shape[1]
+
+    def scores(images: tf.Tensor) -> dict[str, tf.Tensor]:
+        # The two steps of media.images.resize, each rounded as 8-bit pixels are.
+        shrunk = tf.minimum(tf.shape(images)[1:3], size)
+        x = tf.round(tf.image.resize(images, shrunk, method="area"))
+        x = tf.floor(tf.image.resize(x, (size, size), method="bilinear") + 0.5)
+        turned = []
+        for transpose, rows, columns in VIEWS[:views]:
+            axes = [axis for axis, flip in ((1, rows), (2, columns)) if flip]
+            turned.append(tf.reverse(tf.transpose(x, (0, 2, 1, 3)) if transpose else x, axes))
+        outputs = model(tf.concat(turned, axis=0), training=False)
+        return {"scores": tf.reduce_mean(tf.split(outputs, views), axis=0)}
+
+    return Signature(tf.TensorSpec((None, None, None, 3), tf.uint8, name="images"), scores)

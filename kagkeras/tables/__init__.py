@@ -1,0 +1,1 @@
+"""Tables of files and labels: reading them, checking them and splitting them."""

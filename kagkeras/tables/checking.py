@@ -1,0 +1,164 @@
+"""Turn what users pass as ``X`` and ``y`` into one checked table."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kagkeras.errors import InputError, some
+
+
+def as_table(X: Any, suffixes: Collection[str] = ()) -> pd.DataFrame:
+    """A new DataFrame whose ``path`` column holds strings.
+
+    ``X`` is a DataFrame, a sequence of paths, one path, or a folder, which stands for the files
+    below it that end in one of ``suffixes``, in sorted order. An index of integers or text is
+    kept, to name rows by.
+    """
+    if isinstance(X, str | os.PathLike):
+        folder = Path(X).expanduser()
+        X = _files_below(folder, suffixes) if os.fspath(X) and folder.is_dir() else [X]
+    if isinstance(X, pd.DataFrame):
+        table = X.copy(deep=False)
+    elif isinstance(X, pd.Series):
+        table = X.to_frame("path")
+    else:
+        table = pd.DataFrame({"path": _flat(X, "X", "a DataFrame, paths or a folder")})
+    if table.index.inferred_type not in ("integer", "string"):
+        table = table.reset_index(drop=True)
+    paths = column(table, "path")
+    wrong = [not isinstance(path, str | os.PathLike) for path in paths]
+    if any(wrong):
+        raise InputError(
+            f"Column 'path' must hold file paths; row {paths.index[wrong][0]} "
+            f"has {type(paths[wrong].iloc[0]).__name__}."
+        )
+    table["path"] = pd.array([os.fspath(path) for path in paths], dtype=object)
+    return table
+
+
+def with_labels(table: pd.DataFrame, name: str, y: Any) -> pd.DataFrame:
+    """The table with checked labels in column ``name``. ``y``, if given, takes that column."""
+    if table.empty:
+        raise InputError("X has no rows.")
+    if y is not None:
+        labels = _flat(y, "y", "one label for each row")
+        if len(labels) != len(table):
+            raise InputError(f"y has {len(labels)} labels, but X has {len(table)} rows.")
+        table = table.assign(**{name: labels.set_axis(table.index)})
+    labels = column(table, name)
+    kinds = {_kind(label): label for label in labels.unique()}
+    if len(kinds) > 1:
+        raise InputError(
+            f"Column {name!r} mixes {' and '.join(kinds)}, such as "
+            f"{' and '.join(map(repr, kinds.values()))}. Use one type for all labels."
+        )
+    return table
+
+
+def column(table: pd.DataFrame, name: str) -> pd.Series:
+    """A column that must be there, with no blank cell."""
+    count = list(table.columns).count(name)
+    if count != 1:
+        raise InputError(
+            f"X needs one column named {name!r}; its columns are {some(map(repr, table.columns))}."
+        )
+    blank = is_blank(table[name])
+    if blank.any():
+        raise InputError(
+            f"Column {name!r} is blank in row {some(table.index[blank])}. "
+            "Fill it in, or drop the row."
+        )
+    return table[name]
+
+
+def is_blank(values: pd.Series) -> np.ndarray:
+    """Which cells are missing, empty or only spaces."""
+    spaces = np.array([isinstance(value, str) and not value.strip() for value in values], bool)
+    return values.isna().to_numpy() | spaces
+
+
+def label_array(labels: pd.Series) -> np.ndarray:
+    """Labels as a NumPy array of their own type; text is held as Python strings."""
+    return labels.infer_objects().to_numpy()
+
+
+def find_classes(labels: pd.Series) -> np.ndarray:
+    """The distinct labels, sorted. Two spellings of one name are refused."""
+    classes = np.unique(label_array(labels))
+    _refuse_near_twins(classes, labels)
+    return classes
+
+
+def class_numbers(labels: pd.Series, classes: np.ndarray, *, allow_new: bool) -> np.ndarray:
+    """Each label's position in ``classes``; -1 for a new class, if that is allowed."""
+    values = label_array(labels)
+    if _kind(values[0]) != _kind(classes[0]):
+        raise InputError(
+            f"Column {labels.name!r} holds {_kind(values[0])}, such as {values[:1].tolist()[0]!r},"
+            f" but the model was fitted on {_kind(classes[0])}: {some(classes.tolist())}."
+        )
+    _refuse_near_twins(np.union1d(classes, values), labels)
+    numbers = pd.Index(classes.astype(object)).get_indexer(values.astype(object))
+    new = numbers < 0
+    if new.any() and not allow_new:
+        raise InputError(
+            f"Column {labels.name!r} has {some(map(repr, pd.unique(values[new]).tolist()))} in row "
+            f"{some(labels.index[new])}, but the training classes are {some(classes.tolist())}."
+        )
+    return numbers
+
+
+def _refuse_near_twins(names: np.ndarray, labels: pd.Series) -> None:
+    spellings = defaultdict(list)
+    for name in names:
+        if isinstance(name, str):
+            spellings[" ".join(name.casefold().split())].append(name)
+    for twins in spellings.values():
+        if len(twins) > 1:
+            counts = labels[labels.isin(twins)].astype(object).value_counts()
+            rows = labels.index[(labels == counts.index[-1]).to_numpy()]
+            raise InputError(
+                f"The labels {' and '.join(map(repr, twins))} differ only in case or spaces "
+                f"({counts.index[-1]!r} is in row {some(rows)}). Spell each class one way."
+            )
+
+
+def _kind(label: Any) -> str:
+    if isinstance(label, str):
+        return "text"
+    return "numbers" if isinstance(label, Real | np.bool_) else type(label).__name__
+
+
+def _flat(values: Any, name: str, expected: str) -> pd.Series:
+    """A sequence, or a single column, as a Series that keeps the values' type."""
+    if isinstance(values, pd.DataFrame):
+        values = values.to_numpy()
+    if isinstance(values, np.ndarray) and values.shape[1:] == (1,):
+        values = values[:, 0]
+    ordered = pd.api.types.is_list_like(values, allow_sets=False) and not isinstance(values, dict)
+    if not ordered or getattr(values, "ndim", 1) != 1:
+        shape = f" of shape {values.shape}" if hasattr(values, "shape") else ""
+        raise InputError(f"{name} must be {expected}; got {type(values).__name__}{shape}.")
+    return pd.Series(values)
+
+
+def _files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """Hidden files and folders, such as the ``._`` twins that macOS writes, are left out."""
+    files = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in suffixes
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not path.is_dir()
+    )
+    if not files:
+        raise InputError(
+            f"The folder {folder} holds no file ending in {some(sorted(suffixes), 20)}."
+        )
+    return files

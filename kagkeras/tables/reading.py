@@ -1,0 +1,97 @@
+"""Read a label table as people save it."""
+
+import csv
+import io
+import os
+import re
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+
+from kagkeras.errors import InputError, some
+
+_SEPARATORS = ",;\t"
+_TITLE_ROWS = 50
+
+Row = tuple[int, list[str]]
+
+
+def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """Read a UTF-8 table of files and labels, separated by commas, semicolons or tabs.
+
+    The header is the first row that has a ``path`` column. Column names are put in lower case,
+    with underscores for spaces. Paths are resolved against the table's folder. Every cell stays
+    text, without the spaces around it, so that the labels ``007`` and ``NA`` survive; an empty
+    cell is missing. The index is the row number that a spreadsheet shows.
+
+    Examples
+    --------
+    >>> train = read_table("leaves/train.csv")  # doctest: +SKIP
+    """
+    file = Path(path).expanduser().absolute()
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    try:
+        table = _frame(*_split(text))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    table["path"] = table["path"].map(
+        lambda cell: str(file.parent / os.path.expanduser(cell.replace("\\", "/"))),  # noqa: PTH111
+        na_action="ignore",
+    )
+    return table
+
+
+def _column_name(cell: str) -> str:
+    return re.sub(r"\s+", "_", cell.strip().lower())
+
+
+def _split(text: str) -> tuple[list[str], list[Row]]:
+    """The column names, and the numbered rows below them that hold anything."""
+    lines = io.StringIO(text).readlines()
+    for start, line in enumerate(lines[:_TITLE_ROWS]):
+        for separator in _SEPARATORS:
+            names = [_column_name(cell.strip().strip('"')) for cell in line.split(separator)]
+            if "path" in names:
+                header, *rows = _rows(lines[start:], separator, start + 1)
+                return [_column_name(cell) for cell in header[1]], rows
+    first = next((line.strip() for line in lines if line.strip()), "")
+    raise InputError(f"no header row with a 'path' column. The file begins {first[:80]!r}.")
+
+
+def _rows(lines: list[str], separator: str, number: int) -> list[Row]:
+    rows = []
+    try:
+        for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+            cells = [cell.strip() for cell in cells]
+            if any(cells):
+                rows.append((number, cells))
+            number += 1
+    except csv.Error as error:
+        raise InputError(f"row {number} is malformed ({error}). Check its quotes.") from None
+    return rows
+
+
+def _frame(names: list[str], rows: list[Row]) -> pd.DataFrame:
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    if repeated:
+        raise InputError(f"the header has more than one column named {some(map(repr, repeated))}.")
+    width = max(i for i, name in enumerate(names) if name) + 1
+    spilled = [number for number, cells in rows if any(cells[width:])]
+    if spilled:
+        raise InputError(
+            f"more cells than the header has names in row {some(spilled)}. "
+            "Put quotes around a value that holds the separator."
+        )
+    columns = {
+        name: [cells[i] or None if i < len(cells) else None for _, cells in rows]
+        for i, name in enumerate(names)
+        if name
+    }
+    index = pd.Index([number for number, _ in rows], name="row", dtype=int)
+    return pd.DataFrame(columns, index=index, dtype="str")

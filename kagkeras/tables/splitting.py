@@ -1,0 +1,108 @@
+"""Folds that keep each file, and each group of files, on one side."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import check_random_state
+
+from kagkeras.errors import InputError
+from kagkeras.settings import integer
+from kagkeras.tables.checking import as_table, column, is_blank
+
+
+class GroupedKFold(BaseCrossValidator):
+    """K folds that never part rows of one file or one group, with classes spread evenly.
+
+    Pass it as ``cv`` to ``cross_val_score`` or ``GridSearchCV``: it reads paths, groups and labels
+    from the table, so it needs neither ``y`` nor ``groups``, though it uses them when given.
+
+    Parameters
+    ----------
+    n_splits : int
+    group_column : str
+        Rows that share a value here stay together, and a blank joins nothing. The default,
+        ``"group"``, may be absent from the table.
+    label_column : str
+        Spread over the folds, if the table has it.
+    random_state : int, RandomState or None
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"path": ["a", "a", "b", "c"], "group": [1, 1, 2, 2]})
+    >>> sorted(test.tolist() for _, test in GroupedKFold(2).split(table))
+    [[0, 1], [2, 3]]
+    """
+
+    def __init__(
+        self,
+        n_splits: int = 5,
+        *,
+        group_column: str = "group",
+        label_column: str = "label",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_splits = n_splits
+        self.group_column = group_column
+        self.label_column = label_column
+        self.random_state = random_state
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def split(
+        self, X: Any, y: Any = None, groups: Any = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the row positions of each training part and its test part."""
+        integer(2).check("n_splits", self.n_splits)
+        table = as_table(X)
+        if groups is not None:
+            table[self.group_column] = np.asarray(groups, dtype=object)
+        units = linked_rows(table, self.group_column)
+        count = len(np.unique(units))
+        if count < self.n_splits:
+            raise InputError(
+                f"n_splits={self.n_splits} needs as many separate files or groups; X has {count}."
+            )
+        labels = table.get(self.label_column, [0] * len(table)) if y is None else y
+        classes = pd.factorize(np.asarray(labels, dtype=object).ravel(), use_na_sentinel=False)[0]
+        folds = assign_folds(units, classes, self.n_splits, self.random_state)
+        for fold in range(self.n_splits):
+            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+
+def linked_rows(table: pd.DataFrame, group_column: str | None) -> np.ndarray:
+    """Number the rows so that those linked by a shared file or group get the same number."""
+    if group_column not in (None, "group") and group_column not in table:
+        column(table, str(group_column))
+    files = pd.factorize(table["path"].map(os.path.realpath))[0]
+    if group_column not in table:
+        return files
+    grouped = ~is_blank(table[group_column])
+    groups = pd.factorize(table[group_column][grouped])[0] + len(table)
+    links = coo_array((np.ones(len(groups)), (files[grouped], groups)), (2 * len(table),) * 2)
+    return pd.factorize(connected_components(links, directed=False)[1][files])[0]
+
+
+def assign_folds(
+    units: np.ndarray, classes: np.ndarray, n_folds: int, random_state: Any
+) -> np.ndarray:
+    """Each row's fold. Units go, largest first, to the fold that most lacks their classes."""
+    content = coo_array((np.ones(len(units)), (units, classes))).tocsr()
+    sizes, totals = content.sum(axis=1), content.sum(axis=0)
+    order = check_random_state(random_state).permutation(len(sizes))
+    held, filled = np.zeros((n_folds, len(totals))), np.zeros(n_folds)
+    folds = np.empty(len(sizes), int)
+    for unit in order[np.argsort(-sizes[order], kind="stable")]:
+        cells = slice(*content.indptr[unit : unit + 2])
+        present, counts = content.indices[cells], content.data[cells]
+        crowding = held[:, present] @ (counts / totals[present])
+        fold = folds[unit] = np.lexsort((filled, crowding))[0]
+        held[fold, present] += counts
+        filled[fold] += sizes[unit]
+    return folds[units]

@@ -1,0 +1,1 @@
+"""The fit loop, its loader and its small parameter objects."""

@@ -1,0 +1,93 @@
+"""What a killed fit needs in order to go on."""
+
+import hashlib
+import json
+import os
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kagkeras.atomic import replacing
+from kagkeras.backend import keras
+from kagkeras.errors import InputError
+from kagkeras.settings import Settings
+
+Log = list[dict[str, float]]
+
+
+class Checkpoint:
+    """The seed, variables and log of one fit, after its last whole epoch.
+
+    The file is named by ``fingerprint``, a digest of the data and parameters. So fits can share a
+    folder, and none resumes from another's state.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], fingerprint: str) -> None:
+        self._file = Path(folder).expanduser() / f"fit-{fingerprint}.npz"
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"checkpoint_dir {folder} can't be made: {error.strerror}.") from error
+
+    def seed(self) -> int | None:
+        """The seed that the fit began with, if it has begun."""
+        return int(self._read(["seed"])[0]) if self._file.exists() else None
+
+    def save(self, seed: int, values: list[np.ndarray], log: Log) -> None:
+        with replacing(self._file) as draft, draft.open("wb") as file:
+            np.savez(file, *values, seed=seed, log=json.dumps(log))
+
+    def restore(self, variables: list[keras.Variable]) -> Log:
+        """Set the variables, and return the log of the epochs that are done."""
+        if not self._file.exists():
+            return []
+        log, *values = self._read(["log", *(f"arr_{i}" for i in range(len(variables)))])
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+        return list(json.loads(str(log)))
+
+    def remove(self) -> None:
+        self._file.unlink(missing_ok=True)
+
+    def _read(self, names: list[str]) -> list[np.ndarray]:
+        try:
+            with self._file.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+                return [stored[name] for name in names]
+        except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
+            raise InputError(
+                f"The checkpoint {self._file} is damaged. Delete it to start afresh."
+            ) from error
+
+
+def fingerprint(value: Any) -> str:
+    """A digest of parameters and tables that is the same in every process."""
+    digest = hashlib.sha256()
+    for part in _parts(value):
+        digest.update(part if isinstance(part, bytes) else repr(part).encode())
+    return digest.hexdigest()[:20]
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    match value:
+        case list() | tuple():
+            for item in value:
+                yield from _parts(item)
+        case dict():
+            yield from _parts(sorted(value.items()))
+        case pd.DataFrame():
+            yield value.to_csv(index=False)
+            yield [path.is_file() and path.stat().st_size for path in map(Path, value["path"])]
+        case Settings():
+            yield from _parts([type(value).__name__, value.get_params(deep=False)])
+        case keras.Model():
+            yield from (array.tobytes() for array in value.get_weights())
+        case keras.losses.Loss():
+            yield from _parts([type(value).__name__, value.get_config()])
+        case np.random.RandomState():
+            yield "RandomState"
+        case _:
+            yield value

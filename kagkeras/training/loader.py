@@ -1,0 +1,102 @@
+"""Samples to tf.data batches, decoded in parallel and never all in memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from kagkeras.backend import keras, tf
+from kagkeras.parallel import cores
+from kagkeras.runtime.engine import Engine
+
+
+class Samples(Protocol):
+    """A job's training set. ``draw`` is called from several threads at once."""
+
+    def __len__(self) -> int: ...
+
+    def draw(self, index: int, rng: np.random.Generator) -> tuple[np.ndarray, Any]:
+        """One input and its target: an array, or a dict or tuple of arrays."""
+
+
+class Loader:
+    """Numbered batches, each a function of the seed and its number alone.
+
+    Training batches are cut from an endless run of shuffled passes, so each is full. With
+    ``seed=None`` there is one pass, in order, for validation. Inputs go through ``trunk``, the
+    frozen start of the network, if one is given.
+    """
+
+    def __init__(
+        self, samples: Samples, batch_size: int, *, seed: int | None, trunk: Engine | None
+    ) -> None:
+        self._samples = samples
+        self._batch_size = min(batch_size, len(samples))
+        self._seed = seed
+        self._trunk = trunk
+        self._order = lru_cache(maxsize=4)(self._shuffled)
+        self._failure: Exception | None = None
+        self.steps = -(-len(samples) // self._batch_size)
+
+    def dataset(self, first_epoch: int = 0, last_epoch: int = 1) -> tf.data.Dataset:
+        """The batches of these epochs, the last excluded."""
+        example = self.batch(0)
+        parts = keras.tree.flatten(example)
+
+        def load(number: tf.Tensor) -> Any:
+            types = [tf.as_dtype(part.dtype) for part in parts]
+            tensors = tf.numpy_function(self._flat_batch, [number], types)
+            for tensor, part in zip(tensors, parts, strict=True):
+                rows = None if self._seed is None else len(part)
+                tensor.set_shape((rows, *part.shape[1:]))
+            return keras.tree.pack_sequence_as(example, tensors)
+
+        # The trunk spreads each batch over all cores by itself.
+        workers = 2 if self._trunk else min(cores(), 16)
+        options = tf.data.Options()
+        options.threading.private_threadpool_size = workers + 1
+        return (
+            tf.data.Dataset.range(first_epoch * self.steps, last_epoch * self.steps)
+            .map(tf.autograph.experimental.do_not_convert(load), workers, deterministic=True)
+            .prefetch(2)
+            .with_options(options)
+        )
+
+    def batch(self, number: int) -> tuple[np.ndarray, Any]:
+        """The inputs and targets of one batch."""
+        size = len(self._samples)
+        positions = range(number * self._batch_size, (number + 1) * self._batch_size)
+        if self._seed is None:
+            draws = [(index, [0, index]) for index in positions if index < size]
+        else:
+            draws = [(self._order(i // size)[i % size], [self._seed, 1, i]) for i in positions]
+        inputs, targets = zip(
+            *(self._samples.draw(index, np.random.default_rng(key)) for index, key in draws),
+            strict=True,
+        )
+        return (
+            np.stack(list(self._trunk.run(inputs)) if self._trunk else inputs),
+            keras.tree.map_structure(lambda *parts: np.stack(parts), *targets),
+        )
+
+    @contextmanager
+    def own_errors(self) -> Iterator[None]:
+        """Raise what ``draw`` raised, in place of TensorFlow's wrapping of it."""
+        try:
+            yield
+        except tf.errors.OpError:
+            if self._failure:
+                raise self._failure from None
+            raise
+
+    def _flat_batch(self, number: np.int64) -> list[np.ndarray]:
+        try:
+            return list(keras.tree.flatten(self.batch(int(number))))
+        except Exception as error:
+            self._failure = error
+            raise
+
+    def _shuffled(self, turn: int) -> np.ndarray:
+        return np.random.default_rng([self._seed or 0, 0, turn]).permutation(len(self._samples))

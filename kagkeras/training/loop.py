@@ -1,0 +1,215 @@
+"""Train a network: the one loop behind every estimator."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kagkeras.backend import keras
+from kagkeras.errors import InputError, TrainingError
+from kagkeras.nn.precision import computing_in, keras_policy
+from kagkeras.progress import progress
+from kagkeras.runtime.engine import compile_for_cpu
+from kagkeras.training.checkpoint import Checkpoint, Log
+from kagkeras.training.loader import Loader, Samples
+from kagkeras.training.optimizers import WarmupCosine, make_optimizer
+
+Logs = dict[str, Any]
+
+
+@dataclass(kw_only=True)
+class Network:
+    """A job's network, and how to train it.
+
+    Attributes
+    ----------
+    model
+        The whole network, as prediction uses it.
+    logits
+        The tensor, or tensors, inside it that ``loss`` and ``metrics`` read.
+    frozen
+        The output of its frozen start, if it has one. On a CPU that part runs in the fast engine.
+    """
+
+    model: keras.Model
+    logits: Any
+    loss: Any
+    metrics: Any = None
+    frozen: keras.KerasTensor | None = None
+
+
+@dataclass(kw_only=True)
+class Plan:
+    """The estimator's training parameters, with nothing left at ``"auto"`` but ``precision``."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    schedule: WarmupCosine | None
+    weight_decay: float
+    accumulation_steps: int
+    ema: float
+    precision: str
+    callbacks: Sequence[keras.callbacks.Callback] | None
+    verbose: int
+    seed: int
+    checkpoint: Checkpoint | None
+
+
+def train(
+    network: Network, samples: Samples, validation: Samples | None, plan: Plan
+) -> pd.DataFrame:
+    """Train ``network.model`` in place, and return a row of losses and metrics for each epoch."""
+    model, start, trunk = network.model, network.model.input, None
+    if network.frozen is not None:
+        trunk = compile_for_cpu(keras.Model(start, network.frozen), plan.precision)
+    trainer = keras.Model(network.frozen if trunk else start, network.logits)
+    loader = Loader(samples, plan.batch_size, seed=plan.seed, trunk=trunk)
+    steps = plan.epochs * loader.steps
+    if plan.accumulation_steps > steps:
+        raise InputError(
+            f"accumulation_steps={plan.accumulation_steps} is more than the {steps} batches of "
+            "this fit, so no weight would change. Lower it, or raise epochs."
+        )
+    policy = keras_policy(plan.precision)
+    optimizer = make_optimizer(
+        trainer.trainable_variables,
+        steps=steps,
+        learning_rate=plan.learning_rate,
+        schedule=plan.schedule,
+        weight_decay=plan.weight_decay,
+        accumulation_steps=plan.accumulation_steps,
+        ema=plan.ema,
+        policy=policy,
+    )
+    with ExitStack() as stack:
+        stack.enter_context(computing_in(model, policy))
+        stack.enter_context(loader.own_errors())
+        trainer.compile(optimizer, network.loss, metrics=network.metrics, auto_scale_loss=False)
+        validate: Callable[[], Logs] = dict
+        if validation is not None:
+            held_out = Loader(validation, plan.batch_size, seed=None, trunk=trunk)
+            stack.enter_context(held_out.own_errors())
+            validate = _validator(trainer, held_out)
+        supervisor = _Supervisor(model, optimizer, plan, loader.steps, validate)
+        stack.callback(supervisor.close)
+        done = len(supervisor.log)
+        trainer.fit(
+            loader.dataset(done, plan.epochs + 1),
+            initial_epoch=done,
+            epochs=plan.epochs,
+            steps_per_epoch=loader.steps,
+            callbacks=[supervisor],
+            shuffle=False,
+            verbose=0,
+        )
+    history = pd.DataFrame(supervisor.log)
+    return history.set_axis(pd.RangeIndex(1, len(history) + 1, name="epoch"))
+
+
+def _validator(trainer: keras.Model, loader: Loader) -> Callable[[], Logs]:
+    dataset = loader.dataset()
+
+    def validate() -> Logs:
+        results = trainer.evaluate(dataset, verbose=0, return_dict=True)
+        return {f"val_{name}": value for name, value in results.items()}
+
+    return validate
+
+
+class _Supervisor(keras.callbacks.Callback):
+    """Everything that happens around the training steps, in a fixed order.
+
+    The model being fitted may be only the unfrozen end of the network. The user's callbacks are
+    shown the whole, and at the end of an epoch they and validation see the averaged weights.
+    """
+
+    def __init__(
+        self,
+        whole: keras.Model,
+        optimizer: keras.Optimizer,
+        plan: Plan,
+        steps: int,
+        validate: Callable[[], Logs],
+    ) -> None:
+        super().__init__()
+        self._whole = whole
+        self._optimizer = optimizer
+        self._plan = plan
+        self._validate = validate
+        self._state = [*whole.variables, *optimizer.variables]
+        self._unaveraged: list[np.ndarray] = []
+        self.log: Log = plan.checkpoint.restore(self._state) if plan.checkpoint else []
+        whole.optimizer, whole.stop_training = optimizer, False
+        self._users = keras.callbacks.CallbackList(
+            list(plan.callbacks or []), model=whole, epochs=plan.epochs, steps=steps, verbose=0
+        )
+        self._bar = progress(
+            None,
+            total=plan.epochs * steps,
+            initial=len(self.log) * steps,
+            title="Resuming" if self.log else "Training",
+            verbose=plan.verbose,
+        )
+
+    def close(self) -> None:
+        self._bar.close()
+        del self._whole.optimizer
+        vars(self._whole).pop("state_sync", None)
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        if hasattr(self.model, "state_sync"):  # on JAX the trainer holds the weights mid-epoch
+            self._whole.state_sync = self.model.state_sync
+        self._users.on_train_begin(logs)
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        for variable, value in zip(self.model.trainable_variables, self._unaveraged, strict=False):
+            variable.assign(value)
+        self._users.on_epoch_begin(epoch, logs)
+
+    def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        self._users.on_train_batch_begin(batch, logs)
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        loss, epoch = float(logs["loss"]), len(self.log) + 1
+        if not math.isfinite(loss):
+            raise self._diverged(f"The loss became {loss} in epoch {epoch}, batch {batch + 1}")
+        self._bar.set_postfix_str(f"epoch {epoch}, loss {loss:.3f}", refresh=False)
+        self._bar.update()
+        self._users.on_train_batch_end(batch, logs)
+        self._pass_on_stop()
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        trainable = self.model.trainable_variables
+        values = [variable.numpy() for variable in trainable]
+        if not all(np.isfinite(value).all() for value in values):
+            raise self._diverged(f"The weights became NaN in epoch {epoch + 1}")
+        state = [variable.numpy() for variable in self._state] if self._plan.checkpoint else []
+        if self._plan.ema:
+            self._unaveraged = values
+            self._optimizer.finalize_variable_values(trainable)
+            for variable in trainable:  # on JAX it shares the average's buffer, and would use it up
+                variable.assign(variable.numpy())
+        logs = {**logs, **self._validate(), "learning_rate": self._optimizer.learning_rate}
+        self.log.append({name: float(np.array(value)) for name, value in logs.items()})
+        if self._plan.checkpoint:
+            self._plan.checkpoint.save(self._plan.seed, state, self.log)
+        self._users.on_epoch_end(epoch, dict(self.log[-1]))
+        self._pass_on_stop()
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self._users.on_train_end(dict(self.log[-1]))
+
+    def _pass_on_stop(self) -> None:
+        if self._whole.stop_training:
+            self.model.stop_training = True
+
+    def _diverged(self, what: str) -> TrainingError:
+        return TrainingError(
+            f"{what}, so training stopped. Lower learning_rate (now {self._plan.learning_rate}), "
+            f'or set precision="float32" (now {self._plan.precision!r}).'
+        )

@@ -1,0 +1,117 @@
+"""Promises about the package as a whole."""
+
+import ast
+import re
+
+import numpy as np
+import pytest
+
+import kagkeras
+from kagkeras.cli import main
+from kagkeras.nn.backbones import load_backbone
+from tests.helpers import B0, ROOT, run_python
+
+# A module may import from its own row and from the rows below. No job imports another.
+JOBS = ["leaves"]
+LAYERS = [
+    ["__init__", "__main__", "cli", "demos", "datasets", "losses", "metrics"],
+    JOBS,
+    ["base", "photos", "postprocessing"],
+    ["training", "runtime"],
+    ["nn"],
+    ["media", "tables"],
+    ["atomic", "backend", "errors", "parallel", "progress", "settings"],
+]
+
+
+def test_imports_point_down_the_layers():
+    depth = {name: row for row, names in enumerate(LAYERS) for name in names}
+    for file in (ROOT / "kagkeras").rglob("*.py"):
+        own = file.relative_to(ROOT / "kagkeras").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("kagkeras."):
+                other = node.module.split(".")[1]
+                assert depth[other] >= depth[own], f"{file} imports {node.module}"
+                assert own == other or not {own, other} <= set(JOBS), f"{file} imports a job"
+
+
+def test_import_and_help_load_nothing_heavy():
+    code = """
+        import sys, kagkeras.cli
+        try:
+            kagkeras.cli.main(["--help"])
+        except SystemExit:
+            print(sorted({"numpy", "pandas", "sklearn", "keras"} & set(sys.modules)))
+    """
+    output = run_python(code).stdout
+    assert "demo" in output and output.endswith("[]\n")
+
+
+def test_metrics_tables_and_postprocessing_need_no_tensorflow():
+    code = """
+        import sys
+        from kagkeras import GroupedKFold, ShareCorrection, datasets, metrics, read_table
+        assert not {"tensorflow", "keras"} & set(sys.modules)
+    """
+    run_python(code)
+
+
+def test_the_demo_is_quiet_uses_no_network_and_learns(tmp_path):
+    load_backbone(B0)  # the one download there is
+    # OpenVINO's telemetry is silent when CI is set, and keeps its files in the home folder.
+    code = """
+        import os, sys
+        import huggingface_hub.constants
+        os.environ["HOME"] = sys.argv[1]
+        attempts = []
+        def refuse(event, args):
+            if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto", "urllib.Request"):
+                attempts.append(event)
+                raise OSError("no network")
+        sys.addaudithook(refuse)
+        from kagkeras.cli import main
+        status = main(["demo", "--photos", "160"])
+        assert "openvino" in sys.modules
+        assert not [name for name in sys.modules if name.startswith("openvino_telemetry")]
+        assert not attempts, attempts
+        sys.exit(status)
+    """
+    result = run_python(code, tmp_path, env={"CI": None, "TF_CPP_MIN_LOG_LEVEL": None})
+    assert float(re.search(r"held-out photos: (\S+)", result.stdout)[1]) > 0.8
+    assert re.search(r"leaf_\d+\.jpg", result.stdout)
+    lines = [line for line in result.stderr.splitlines() if line.strip()]
+    assert lines and all(re.search(r"\| \d+/\d+, \S+ left", line) for line in lines), lines
+    assert not (tmp_path / "intel").exists()
+
+
+def test_a_users_mistake_is_one_line(capsys):
+    assert main(["demo", "--photos", "8", "--backbone", "no/such/folder"]) == 1
+    assert re.fullmatch(r"kagkeras: backbone: .* is not a folder.*\n", capsys.readouterr().err)
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="Nothing"):
+        _ = kagkeras.Nothing
+
+
+def test_training_and_prediction_run_on_jax(tmp_path):
+    code = """
+        import sys, pathlib, kagkeras
+        from tests.helpers import *
+        folder = pathlib.Path(sys.argv[1])
+        train, test = tinted_photos(folder, 48), tinted_photos(folder, 12, seed=1)
+        model = tiny_classifier(ema=0.1, accumulation_steps=2, epochs=4, checkpoint_dir=folder)
+        class Reader(keras.callbacks.Callback):
+            def on_train_batch_end(self, batch, logs):
+                self.model.get_weights()
+        model.set_params(callbacks=[Reader()]).fit(train, validation=test)
+        assert keras.backend.backend() == "jax" and model.score(test) > 0.9
+        assert model.history_["val_loss"].is_monotonic_decreasing, model.history_
+        model.save(folder / "model")
+        np.save(folder / "scores", model.predict_scores(test))
+        pretrained = tiny_classifier(backbone=B0, image_size=32, epochs=1, frozen_stages=6)
+        assert pretrained.fit(train).history_["loss"].notna().all()
+    """
+    run_python(code, tmp_path, env={"KERAS_BACKEND": "jax"})
+    scores = kagkeras.load(tmp_path / "model").predict_scores(sorted(tmp_path.glob("1_*.png")))
+    np.testing.assert_allclose(scores, np.load(tmp_path / "scores.npy"), atol=1e-4)
