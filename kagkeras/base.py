@@ -170,7 +170,7 @@ class Estimator(Settings):
         run = self._begin(table, held_out)
         draft = copy.copy(self)
         draft._fit(run)
-        vars(self).update(draft.learned_state())
+        self.__dict__.update(draft.learned_state())
         if run.checkpoint:
             run.checkpoint.remove()
         return self

@@ -116,5 +116,5 @@ class Settings(BaseEstimator):
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The inverse of `stored_state`."""
         rebuilt = cls(**{name: state[name] for name in state if not name.endswith("_")})
-        vars(rebuilt).update({name: state[name] for name in state if name.endswith("_")})
+        rebuilt.__dict__.update({name: state[name] for name in state if name.endswith("_")})
         return rebuilt

@@ -28,7 +28,7 @@ class WarmupCosine(Settings):
     }
 
     def build(self, peak: float, steps: int) -> keras.optimizers.schedules.LearningRateSchedule:
-        """The Keras schedule for a run of this many batches, which Keras counts with accumulation too."""
+        """The Keras schedule. Its steps are batches, also under gradient accumulation."""
         rising = int(self.warmup * steps)
         return keras.optimizers.schedules.CosineDecay(
             peak * self.start if rising else peak,

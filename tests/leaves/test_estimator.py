@@ -39,19 +39,19 @@ def test_labels_come_back_as_given_also_from_a_file(photos, new_photos, names, t
 def test_wrong_labels_are_listed_first_and_not_learned(tmp_path):
     clean = tinted_photos(tmp_path, 240).set_axis(range(100, 340))
     noisy = clean.copy()
-    wrong = clean.index[clean["label"] == "blight"][:24]
-    noisy.loc[wrong, "label"] = "mosaic"
+    wrong = clean.index[:48]
+    noisy.loc[wrong, "label"] = [list(TINTS)[(i + 1 + i // 24) % 3] for i in range(48)]
     model = tiny_classifier(loss="cross_entropy").fit(noisy)
     issues = model.label_issues_
     assert list(issues.columns) == ["path", "label", "suggested", "score", "flagged"]
     assert issues["score"].is_monotonic_decreasing and issues["score"].between(0, 1).all()
-    assert issues.index[:24].isin(wrong).mean() > 0.85
+    assert issues.index[:48].isin(wrong).mean() > 0.85
     assert len(set(wrong) ^ set(issues.index[issues["flagged"]])) <= 6
     in_order = issues.loc[clean.index]
     assert in_order[["path", "label"]].values.tolist() == noisy.values.tolist()
     assert (in_order["suggested"] == clean["label"]).mean() > 0.97
     as_given = tiny_classifier(loss="cross_entropy", label_treatment=None).fit(noisy)
-    belief = [m.predict_scores(clean.loc[wrong])["blight"].mean() for m in (model, as_given)]
+    belief = [m.predict_proba(clean).max(axis=1).mean() for m in (model, as_given)]
     assert belief[0] > belief[1] + 0.1
 
 

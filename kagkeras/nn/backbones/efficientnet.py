@@ -39,9 +39,16 @@ class _Blocks:
     variant: dict[str, Any]
 
     def conv(
-        self, x: Tensor, conv: str, norm: str, *shape: int | None, activation: str | None = "silu"
+        self,
+        x: Tensor,
+        conv: str,
+        norm: str,
+        filters: int | None,
+        kernel_size: int = 1,
+        strides: int = 1,
+        activation: str | None = "silu",
     ) -> Tensor:
-        layer = ConvNorm(*shape, activation=activation, **self.variant, **_named(conv))
+        layer = ConvNorm(filters, kernel_size, strides, activation, **self.variant, **_named(conv))
         x = layer(x)
         kernel = self.weights[f"{conv}.weight"]
         parts = ("weight", "bias", "running_mean", "running_var")
