@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from kagkeras.leaves.flip_rates import infer_classes
 from kagkeras.tables.splitting import assign_folds
@@ -65,6 +66,7 @@ def compress(features: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate(blocks)
 
 
+@threadpool_limits.wrap(1, "blas")  # on matrices this small, threads cost more than they save
 def weigh_labels(features: np.ndarray, given: np.ndarray, units: np.ndarray, seed: int) -> Evidence:
     """Judge the class numbers ``given``. Rows of one unit are held out together."""
     labels = np.eye(given.max() + 1)[given]

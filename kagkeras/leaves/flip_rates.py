@@ -49,10 +49,25 @@ def infer_classes(
     return best.probe, best.joint / best.joint.sum(axis=1, keepdims=True)
 
 
+def _log_separation(scores: np.ndarray) -> float:
+    """The log of the sharpness that would be right if the scores formed Gaussian clusters.
+
+    Where clusters are tight, the labels alone can't tell a soft softmax from a sharp one with
+    noise; the gap between the clusters can.
+    """
+    rows, classes = scores.shape
+    winners = np.eye(classes)[scores.argmax(axis=1)]
+    centres = winners @ (winners.T @ scores / np.maximum(1, winners.sum(axis=0))[:, None])
+    gap = np.sum(centres * winners) / rows * classes / (classes - 1)
+    spread = np.sum((scores - centres) ** 2) / rows / (classes - 1)
+    return float(np.log(np.clip(gap / (spread + 1e-9), 1, 20)))
+
+
 def _fit(scores: np.ndarray, labels: np.ndarray, *, rates: int, start: float, most: float) -> _Fit:
     """Fit the log of the sharpness, the biases and this many flip rates, in that order in ``x``."""
     rows, classes = labels.shape
     wrong = ~np.eye(classes, dtype=bool)
+    usual = _log_separation(scores)
     noise_cost = _NOISE_COST * wrong / classes
 
     def model(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -66,7 +81,7 @@ def _fit(scores: np.ndarray, labels: np.ndarray, *, rates: int, start: float, mo
         probe, joint, flips, totals = model(x)
         likelihood = joint.sum(axis=1, keepdims=True)
         # Weak priors steady the sharpness and biases, also when the classes don't overlap.
-        excess, bias = x[0] - 1, x[1 : 1 + classes]
+        excess, bias = x[0] - usual, x[1 : 1 + classes]
         penalty = np.sum(noise_cost * flips) + excess**2 / 2 + bias @ bias / 8
         by_logit = probe - joint / likelihood
         by_flip = noise_cost - (probe / likelihood).T @ labels
@@ -84,7 +99,7 @@ def _fit(scores: np.ndarray, labels: np.ndarray, *, rates: int, start: float, mo
     limits = (odds_at(_LEAST_NOISE), min(_MOST_ODDS, odds_at(most)) if rates == 1 else _MOST_ODDS)
     result = minimize(
         objective,
-        np.r_[1.0, np.zeros(classes), np.full(rates, odds_at(start))],
+        np.r_[usual, np.zeros(classes), np.full(rates, odds_at(start))],
         jac=True,
         method="L-BFGS-B",
         bounds=[(-6, 4)] + [(None, None)] * classes + [limits] * rates,

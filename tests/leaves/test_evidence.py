@@ -62,3 +62,11 @@ def test_rows_past_the_basis_are_projected_as_those_in_it(monkeypatch):
     small = compress(iter(np.tile(rows, (8, 1))))
     np.testing.assert_allclose(small[-50:], small[:50], atol=1e-4)
     np.testing.assert_allclose(np.linalg.norm(small, axis=1), 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_flips_between_tight_clusters_are_all_flagged(seed):
+    features, truth, rng = clusters(seed, gap=30)
+    flipped = rng.random(450) < 0.2
+    found = weigh(features / 5, (truth + flipped * rng.integers(1, 3, 450)) % 3)
+    assert ((found.doubt > 0.5) == flipped).all()
