@@ -1,0 +1,191 @@
+"""NoisyLeafClassifier at its defaults, beside the published recipe in PyTorch.
+
+    python benchmarks/leaves.py DATA/leaves [--parts accuracy recipe predict memory] [--seeds 3]
+
+The folder holds train.csv and test.csv. Each measurement has a process of its own, and they run
+one after another. Times leave out imports and the download of weights, on both sides.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from sklearn.metrics import average_precision_score, f1_score
+
+import kagkeras
+
+Row = dict[str, Any]
+
+
+def alone(function: Callable[..., Any], *args: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def timed(function: Callable[[], Any], repeats: int = 1) -> float:
+    """The median time of a call, in seconds."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def peak_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def flip(labels: pd.Series, share: float) -> np.ndarray:
+    """Each label is changed to one of the other classes with this probability."""
+    names, y = np.unique(labels.to_numpy(), return_inverse=True)
+    rng = np.random.default_rng(0)
+    flipped = rng.random(len(y)) < share
+    return names[np.where(flipped, (y + rng.integers(1, len(names), len(y))) % len(names), y)]
+
+
+def ours(train: pd.DataFrame, test: pd.DataFrame, noise: float, seed: int, file: Path) -> Row:
+    given = flip(train["label"], noise)
+    model = kagkeras.NoisyLeafClassifier(random_state=seed, verbose=0)
+    row = {"noise": noise, "seed": seed, "fit s": timed(lambda: model.fit(train, given))}
+    row |= {"peak GB": peak_gb(), "accuracy": model.score(test)}
+    model.save(file)
+    row["in float32"] = model.set_params(precision="float32").score(test)
+    issues, wrong = model.label_issues_.loc[train.index], given != train["label"]
+    row["flagged"] = issues["flagged"].sum()
+    if noise:
+        row["AP"] = average_precision_score(wrong, issues["score"])
+        row["F1"] = f1_score(wrong, issues["flagged"])
+    return row
+
+
+def recipe(train: pd.DataFrame, test: pd.DataFrame, noise: float) -> Row:
+    import timm_peer
+
+    names, numbers = np.unique(flip(train["label"], noise), return_inverse=True)
+    model, bf16 = timm_peer.network(len(names)), timm_peer.trains_faster_in_bf16()
+    seconds = timed(lambda: timm_peer.fit(model, list(train["path"]), numbers, bf16))
+    answers = names[timm_peer.predict(model, list(test["path"]), views=4, batch=8)]
+    return {"noise": noise, "fit s": seconds, "accuracy": np.mean(answers == test["label"])}
+
+
+def our_speeds(file: Path, inputs: dict[str, list[str]]) -> Row:
+    from kagkeras.backend import tf
+
+    model = kagkeras.load(file)
+    row: Row = {"first call s": timed(lambda: model.predict(inputs["1 photo"]))}
+    row["Python"] = {name: timed(lambda p=p: model.predict(p), 5) for name, p in inputs.items()}
+    model.export(file.with_name("export"))
+    serve = tf.saved_model.load(str(file.with_name("export"))).serve
+
+    def exported(paths: list[str]) -> None:
+        for start in range(0, len(paths), 4):
+            serve(
+                np.stack([kagkeras.read_image(p, at_least=336) for p in paths[start : start + 4]])
+            )
+
+    exported(inputs["1 photo"])
+    row["SavedModel"] = {name: timed(lambda p=p: exported(p), 3) for name, p in inputs.items()}
+    return row | {"views": model.tta, "classes": len(model.classes_)}
+
+
+def timm_speeds(classes: int, views: int, inputs: dict[str, list[str]]) -> dict[str, float]:
+    import timm_peer
+
+    model, sample = timm_peer.network(classes), max(inputs.values(), key=len)[:64]
+
+    def seconds(paths: list[str], batch: int) -> float:
+        return timed(lambda: timm_peer.predict(model, paths, views, batch), 3)
+
+    best = min((1, 2, 4, 8, 16), key=lambda batch: seconds(sample, batch))
+    return {name: seconds(paths, best) for name, paths in inputs.items()}
+
+
+def cosine_to_keras(file: Path, paths: list[str]) -> Row:
+    from kagkeras.backend import keras
+    from kagkeras.media.images import read_square
+    from kagkeras.runtime.engine import make_engine
+
+    whole = kagkeras.load(file).model_
+    features = keras.Model(whole.input, whole.get_layer("description").output)
+    photos = np.stack([read_square(path, whole.input_shape[1]) for path in paths])
+    exact, row = features.predict(photos, verbose=0), {}
+    for precision in ("float32", "auto"):
+        engine = make_engine(features, precision=precision, batch_size=16)
+        fast = np.stack(list(engine.run(photos)))
+        lengths = np.linalg.norm(fast, axis=1) * np.linalg.norm(exact, axis=1)
+        cosine = np.mean((fast * exact).sum(axis=1) / lengths)
+        row[engine.name] = {"mean cosine": cosine, "largest gap": np.abs(fast - exact).max()}
+    return row
+
+
+def enlarged(paths: list[str], folder: Path) -> list[str]:
+    """Twelve-megapixel copies, with grain so that they are as large as a phone's."""
+    grain = np.random.default_rng(0).integers(-6, 7, (3000, 4000, 1), "int16")
+    copies = [str(folder / f"large_{i}.jpg") for i in range(len(paths))]
+    for path, copy in zip(paths, copies, strict=True):
+        pixels = np.asarray(Image.fromarray(kagkeras.read_image(path)).resize((4000, 3000))) + grain
+        Image.fromarray(pixels.clip(0, 255).astype("uint8")).save(copy, quality=90)
+    return copies
+
+
+def memory(train: pd.DataFrame, folder: Path) -> Row:
+    """Ten shifted copies of each photo, for two epochs: further ones allocate nothing new."""
+    rows = []
+    for number, (path, label) in enumerate(train[["path", "label"]].to_numpy()):
+        for shift in range(10):
+            rows.append((str(folder / f"{number}_{shift}.jpg"), label, number))
+            Image.fromarray(kagkeras.read_image(path)[2 * shift :]).save(rows[-1][0], quality=90)
+    table = pd.DataFrame(rows, columns=["path", "label", "group"])
+    model = kagkeras.NoisyLeafClassifier(epochs=2, random_state=0, verbose=0)
+    return {"photos": len(table), "fit s": timed(lambda: model.fit(table)), "peak GB": peak_gb()}
+
+
+def show(title: str, table: Any) -> None:
+    print(f"\n{title}\n{pd.DataFrame(table).to_string(float_format='{:.4g}'.format)}", flush=True)
+
+
+def main() -> None:
+    parts = ["accuracy", "recipe", "predict", "memory"]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--seeds", type=int, default=3)
+    args = parser.parse_args()
+    train, test = (kagkeras.read_table(args.folder / f"{part}.csv") for part in ("train", "test"))
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "model.kagkeras")
+        if "accuracy" in args.parts:
+            runs = [(noise, seed) for noise in (0.3, 0.0) for seed in range(args.seeds)]
+            rows = pd.DataFrame([alone(ours, train, test, *run, file) for run in runs])
+            show("kagkeras", rows)
+            show("kagkeras, mean", rows.drop(columns="seed").groupby("noise").mean())
+        if "recipe" in args.parts:
+            show("Recipe in PyTorch", [alone(recipe, train, test, noise) for noise in (0.0, 0.3)])
+        if "predict" in args.parts:
+            if not file.exists():
+                alone(ours, train, test, 0.0, 0, file)
+            paths = list(test["path"])
+            inputs = {"1 photo": paths[:1], f"{len(paths)} photos": paths}
+            inputs["40 photos of 12 MP"] = enlarged(paths[:40], Path(scratch))
+            speeds = alone(our_speeds, file, inputs)
+            table = pd.DataFrame({name: speeds[name] for name in ("Python", "SavedModel")})
+            table["timm"] = alone(timm_speeds, speeds["classes"], speeds["views"], inputs)
+            table["timm / Python"] = table["timm"] / table["Python"]
+            show(f"Files to labels, seconds (first call: {speeds['first call s']:.2f})", table)
+            show("Features against Keras in float32", alone(cosine_to_keras, file, paths))
+        if "memory" in args.parts:
+            show("Ten times the photos", [alone(memory, train, Path(scratch))])
+
+
+if __name__ == "__main__":
+    main()
