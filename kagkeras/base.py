@@ -1,14 +1,15 @@
 """The contract that every estimator follows, written once."""
 
 import copy
-import hashlib
 import os
+import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -140,7 +141,9 @@ class Estimator(Settings):
         "checkpoint_dir": PATH | NONE,
         "group_column": instance(str, "a column name"),
         "on_error": one_of("raise", "skip"),
-        "random_state": integer(0) | instance(np.random.RandomState, "a RandomState") | NONE,
+        "random_state": integer(0, 2**32 - 1)
+        | instance(np.random.RandomState, "a RandomState")
+        | NONE,
         "verbose": integer(0) | FLAG,
     }
     _label_column: ClassVar[str]
@@ -165,10 +168,14 @@ class Estimator(Settings):
             A labelled table that is scored after each epoch, for ``history_`` and callbacks.
         """
         self.check_params()
+        setters = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
+        if self.schedule and any(isinstance(c, setters) for c in self.callbacks or []):
+            raise InputError(
+                "callbacks: one of them sets the learning rate, so pass schedule=None."
+            )
         table = self._labelled(X, y)
-        held_out = None if validation is None else self._labelled(validation, None)
-        run = self._begin(table, held_out)
-        draft = copy.copy(self)
+        run = self._begin(table, self._validation_table(validation))
+        draft = type(self)(**self.get_params(deep=False))
         draft._fit(run)
         self.__dict__.update(draft.learned_state())
         if run.checkpoint:
@@ -264,9 +271,9 @@ class Estimator(Settings):
         self.model_ = network.model
 
     def _engine(self) -> Engine:
-        """The compiled ``model_``. It is kept until the precision or the last weights change."""
-        last = self.model_.weights[-1].numpy().tobytes()
-        key = (self.model_, hashlib.sha256(last).digest(), self.precision, self.batch_size)
+        """The compiled ``model_``. It is kept until the precision or any weight changes."""
+        checksums = [zlib.crc32(np.asarray(w.numpy())) for w in self.model_.weights]
+        key = (self.model_, checksums, self.precision, self.batch_size)
         if vars(self).get("_compiled", (None,))[0] != key:
             engine = make_engine(self.model_, precision=self.precision, batch_size=self.batch_size)
             self._compiled = (key, engine)
@@ -277,6 +284,13 @@ class Estimator(Settings):
 
     def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
         return with_labels(as_table(X, self._suffixes), self._label_column, y)
+
+    def _validation_table(self, validation: Any) -> pd.DataFrame | None:
+        (instance(pd.DataFrame, "a labelled table") | NONE).check("validation", validation)
+        try:
+            return None if validation is None else self._labelled(validation, None)
+        except InputError as error:
+            raise InputError(f"validation: {error}") from None
 
     def _check_ready(self) -> None:
         check_is_fitted(self)
@@ -297,7 +311,15 @@ class Estimator(Settings):
         return {**super().stored_state(), "callbacks": None}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in super().__getstate__().items() if k != "_compiled"}
+        state = {k: v for k, v in super().__getstate__().items() if k != "_compiled"}
+        # Used callbacks hold open files and the like.
+        return {**state, "callbacks": None} if self.learned_state() else state
+
+    def __sklearn_clone__(self) -> Self:
+        params = {**self.get_params(deep=False), "callbacks": None}
+        twin = type(self)(**{name: clone(value, safe=False) for name, value in params.items()})
+        twin.callbacks = self.callbacks and [copy.copy(callback) for callback in self.callbacks]
+        return twin
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

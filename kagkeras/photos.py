@@ -36,10 +36,7 @@ class PhotoEstimator(Estimator):
 
     _rules: ClassVar[dict[str, Rule]] = {
         "image_size": integer(8),
-        "tta": Rule(
-            f"an integer from 1 to {len(VIEWS)}",
-            lambda v: integer(1).accepts(v) and v <= len(VIEWS),
-        ),
+        "tta": integer(1, len(VIEWS)),
         "augment": list_of(Augmentation, "augmentations") | one_of("auto") | NONE,
     }
     _suffixes: ClassVar[Collection[str]] = SUFFIXES

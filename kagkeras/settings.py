@@ -29,10 +29,12 @@ class Rule(NamedTuple):
             raise InputError(f"{name} must be {self.expected}; got {value!r}.")
 
 
-def integer(least: int) -> Rule:
+def integer(least: int, most: float = math.inf) -> Rule:
     return Rule(
-        f"an integer of at least {least}",
-        lambda v: isinstance(v, Integral) and not isinstance(v, bool) and int(v) >= least,
+        f"an integer of at least {least}"
+        if most == math.inf
+        else f"an integer from {least} to {most}",
+        lambda v: isinstance(v, Integral) and not isinstance(v, bool) and least <= int(v) <= most,
     )
 
 

@@ -74,8 +74,12 @@ class NoisyLeafClassifier(PhotoEstimator):
     _rules: ClassVar[dict[str, Rule]] = {
         "loss": one_of(*LOSSES)
         | Rule(
-            "a Keras loss that takes logits",
-            lambda v: isinstance(v, keras.losses.Loss) and getattr(v, "from_logits", True),
+            "a Keras loss that takes logits and a distribution over classes",
+            lambda v: (
+                isinstance(v, keras.losses.Loss)
+                and getattr(v, "from_logits", True)
+                and not isinstance(v, keras.losses.SparseCategoricalCrossentropy)
+            ),
         ),
         "label_treatment": instance(SoftLabels, "a SoftLabels") | NONE,
         "dropout": number(0, 1, "[)"),
@@ -125,6 +129,8 @@ class NoisyLeafClassifier(PhotoEstimator):
     def _metric(self, scores: pd.DataFrame, table: pd.DataFrame) -> float:
         class_numbers(table["label"], self.classes_, allow_new=True)
         read = scores.notna().all(axis="columns").to_numpy()
+        if not read.any():
+            raise InputError("Every photo was skipped, so there is nothing to score.")
         return accuracy(table["label"][read], self.postprocess(scores[read]))
 
     def _signature(self) -> Signature:

@@ -13,13 +13,28 @@ from kagkeras.backend import keras
 _RANDOM_LOCK = threading.RLock()
 
 
-def all_layers(model: keras.Model) -> Iterator[keras.Layer]:
-    """The model's layers, with those of nested models in their place."""
-    for layer in model.layers:
-        if isinstance(layer, keras.Model):
-            yield from all_layers(layer)
-        else:
-            yield layer
+def all_layers(model: keras.Model) -> list[keras.Layer]:
+    """Every layer inside the model, down through nested models and custom blocks."""
+    found: dict[int, keras.Layer] = {id(model): model}
+
+    def visit(value: Any) -> None:
+        if isinstance(value, list | tuple | dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                visit(item)
+        elif isinstance(value, keras.Layer) and id(value) not in found:
+            found[id(value)] = value
+            visit(value.layers if isinstance(value, keras.Model) else vars(value))
+
+    visit(model.layers)
+    return [layer for layer in found.values() if not isinstance(layer, keras.Model)]
+
+
+def fill_weights(model: keras.Model, arrays: list[np.ndarray]) -> None:
+    """Set the weights, and refresh layers such as ``Normalization`` that keep a copy of theirs."""
+    model.set_weights(arrays)
+    for layer in all_layers(model):
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()
 
 
 @contextmanager
@@ -52,7 +67,7 @@ def copy_model(
         if not copy.built and input_shape:
             copy(np.zeros([side or 1 for side in input_shape], "float32"))
     if model.built:
+        fill_weights(copy, [np.asarray(array) for array in model.get_weights()])
         for source, target in zip(model.weights, copy.weights, strict=True):
-            target.assign(source.numpy())  # JAX would share the buffer, and training consumes it
             target.trainable = source.trainable
     return copy

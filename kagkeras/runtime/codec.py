@@ -16,7 +16,7 @@ import pandas as pd
 import kagkeras.nn.losses  # noqa: F401  registers every layer and loss that a file may name
 from kagkeras.backend import keras
 from kagkeras.errors import ModelFileError
-from kagkeras.nn.models import private_seeds
+from kagkeras.nn.models import fill_weights, private_seeds
 from kagkeras.settings import Settings
 
 ClassFinder = Callable[[str], type[Settings]]
@@ -106,7 +106,7 @@ def decode(data: Any, array: Callable[[int], np.ndarray], find_class: ClassFinde
         case {"keras": [config, weights]}:
             rebuilt = _rebuild(config)
             if weights:
-                rebuilt.set_weights(inner(weights))
+                fill_weights(rebuilt, inner(weights))
             return rebuilt
         case dict():
             raise ValueError(f"unknown entry {list(data)}")

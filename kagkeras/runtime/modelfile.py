@@ -29,11 +29,14 @@ def write(value: Any, path: str | os.PathLike[str]) -> None:
         "written_by": kagkeras.__version__,
         "content": encode(value, arrays, "The model"),
     }
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        archive.writestr(_MANIFEST, json.dumps(manifest))
-        for number, array in enumerate(arrays):
-            with archive.open(f"arrays/{number}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+    try:
+        with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+            archive.writestr(_MANIFEST, json.dumps(manifest))
+            for number, array in enumerate(arrays):
+                with archive.open(f"arrays/{number}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+    except OSError as error:
+        raise ModelFileError(f"{path} can't be written: {error}") from error
 
 
 def read(path: str | os.PathLike[str], find_class: ClassFinder) -> Any:

@@ -95,11 +95,16 @@ def _convert(model: keras.Model) -> Any:
 
     sample = tf.TensorSpec((1, *model.input_shape[1:]), tf.float32)
     graph = tf.function(forward, autograph=False).get_concrete_function(sample).graph
-    if graph.external_captures:
-        raise NotImplementedError("it holds state that is not a Keras variable")
+    definition = graph.as_graph_def()
+    captured = {inner.op.name: outer for outer, inner in graph.captures}
+    for node in definition.node:
+        if node.name in captured:  # a tensor that a layer holds outside its weights
+            node.op = "Const"
+            node.attr.pop("shape", None)
+            node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(captured[node.name].numpy()))
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "graph.pb")
-        file.write_bytes(graph.as_graph_def().SerializeToString())
+        file.write_bytes(definition.SerializeToString())
         converted = _core().read_model(file)
     # Every tensor that nothing reads becomes an output, and each output costs a copy.
     for result in converted.get_results():

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ def as_table(X: Any, suffixes: Collection[str] = ()) -> pd.DataFrame:
     """
     if isinstance(X, str | os.PathLike):
         folder = Path(X).expanduser()
+        if folder.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx") and not folder.is_dir():
+            raise InputError(f"{X} is a table. Pass kagkeras.read_table({os.fspath(X)!r}).")
         X = _files_below(folder, suffixes) if os.fspath(X) and folder.is_dir() else [X]
     if isinstance(X, pd.DataFrame):
         table = X.copy(deep=False)
@@ -66,7 +68,7 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
     count = list(table.columns).count(name)
     if count != 1:
         raise InputError(
-            f"X needs one column named {name!r}; its columns are {some(map(repr, table.columns))}."
+            f"The table needs one column named {name!r}; its columns are {some(map(repr, table.columns))}."
         )
     blank = is_blank(table[name])
     if blank.any():
@@ -91,6 +93,10 @@ def label_array(labels: pd.Series) -> np.ndarray:
 def find_classes(labels: pd.Series) -> np.ndarray:
     """The distinct labels, sorted. Two spellings of one name are refused."""
     classes = np.unique(label_array(labels))
+    if len(classes) == len(labels) > 20:
+        raise InputError(
+            f"Every row has a value of its own in column {labels.name!r}, so these aren't classes."
+        )
     _refuse_near_twins(classes, labels)
     return classes
 
@@ -149,16 +155,21 @@ def _flat(values: Any, name: str, expected: str) -> pd.Series:
 
 
 def _files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """Hidden files and folders, such as the ``._`` twins that macOS writes, are left out."""
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
+    files = sorted(path for path in _walk(folder, ()) if path.suffix.lower() in suffixes)
     if not files:
         raise InputError(
             f"The folder {folder} holds no file ending in {some(sorted(suffixes), 20)}."
         )
     return files
+
+
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Follows links, but not in circles, and leaves out hidden entries such as macOS's ``._``."""
+    if folder.resolve() in above:
+        return
+    try:
+        entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"The folder {folder} can't be listed: {error.strerror}.") from error
+    for entry in entries:
+        yield from _walk(entry, (*above, folder.resolve())) if entry.is_dir() else [entry]

@@ -78,7 +78,8 @@ class GroupedKFold(BaseCrossValidator):
 
 def linked_rows(table: pd.DataFrame, group_column: str | None) -> np.ndarray:
     """Number the rows so that those linked by a shared file or group get the same number."""
-    if group_column not in (None, "group") and group_column not in table:
+    misspelt = group_column in [str(name).strip().lower() for name in table.columns]
+    if group_column not in table and (misspelt or group_column not in (None, "group")):
         column(table, str(group_column))
     files = pd.factorize(table["path"].map(os.path.realpath))[0]
     if group_column not in table:

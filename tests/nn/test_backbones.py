@@ -1,11 +1,13 @@
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import huggingface_hub
 import numpy as np
 import pytest
 
+import kagkeras
 from kagkeras.backend import keras
 from kagkeras.errors import InputError, WeightsError
 from kagkeras.nn.backbones import load_backbone
@@ -109,3 +111,33 @@ def test_a_keras_model_of_another_input_size_is_explained():
     )
     with pytest.raises(InputError, match="image_size"):
         load_backbone(fixed, 16, 16)
+
+
+def test_a_normalisation_layer_keeps_its_statistics_through_copy_engine_and_file(photos, tmp_path):
+    normalise = keras.layers.Normalization()
+    normalise.adapt(image((16, 16)))
+    backbone = keras.Sequential([keras.Input((16, 16, 3)), normalise, keras.layers.Conv2D(8, 3)])
+    pixels = image((16, 16))
+    np.testing.assert_array_equal(load_backbone(backbone, 16, 16).model()(pixels), backbone(pixels))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "OpenVINO")
+        model = tiny_classifier(backbone=backbone).fit(photos)
+    model.save(tmp_path / "model")
+    loaded = kagkeras.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.backbone(pixels), backbone(pixels))
+    np.testing.assert_array_equal(loaded.predict_proba(photos), model.predict_proba(photos))
+
+
+class Block(keras.layers.Layer):
+    def build(self, shape):
+        self.parts = [keras.layers.BatchNormalization()]
+        self.parts[0].build(shape)
+
+    def call(self, x, training=False):
+        return self.parts[0](x, training=training)
+
+
+def test_batch_norm_inside_a_custom_block_is_frozen_too():
+    backbone = load_backbone(tiny_backbone(Block()), 16, 16)
+    backbone.freeze(0, batch_norm=True, depthwise=False)
+    assert len(backbone.model().non_trainable_weights) == 4

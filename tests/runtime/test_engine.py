@@ -85,9 +85,8 @@ def test_it_compiles_once_and_again_when_the_model_changes(classifier, new_photo
     before = model.predict_proba(new_photos)
     model.predict(new_photos[:1])
     assert len(made) == 1
-    bias = model.model_.get_layer("logits").bias
-    bias.assign(bias + np.array([5, 0, 0], "float32"))
-    assert (model.predict_proba(new_photos)[:, 0] > before[:, 0]).all()
+    model.model_.weights[0].assign(model.model_.weights[0] * 0)
+    assert np.abs(model.predict_proba(new_photos) - before).max() > 0.3
 
 
 def test_nothing_is_reported_even_if_the_caller_loaded_the_telemetry(tiny, monkeypatch):

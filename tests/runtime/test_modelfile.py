@@ -109,6 +109,6 @@ def test_a_failed_save_leaves_the_old_file_whole(saved, classifier, monkeypatch)
         raise OSError("No space left on device")
 
     monkeypatch.setattr(np, "save", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(ModelFileError, match="can't be written: No space"):
         classifier.save(saved)
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]

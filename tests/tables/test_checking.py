@@ -11,8 +11,10 @@ def test_a_folder_stands_for_its_photos_in_order(tmp_path):
     for name in ["b.JPG", "a/é.png", "._b.JPG", ".trash/c.jpg", "notes.txt"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
+    (tmp_path / "link").symlink_to(tmp_path / "a")
+    (tmp_path / "a/circle").symlink_to(tmp_path)
     paths = as_table(tmp_path, SUFFIXES)["path"].tolist()
-    assert paths == [str(tmp_path / "a/é.png"), str(tmp_path / "b.JPG")]
+    assert paths == [str(tmp_path / name) for name in ("a/é.png", "b.JPG", "link/é.png")]
 
 
 def test_an_empty_folder_is_an_error(tmp_path):
@@ -32,6 +34,7 @@ def test_an_empty_folder_is_an_error(tmp_path):
         (["a", "b"], [1], "y has 1 labels, but X has 2 rows"),
         (["a", "b"], [1, "1"], "mixes numbers and text"),
         ([], [], "no rows"),
+        ("train.csv", None, "Pass kagkeras.read_table"),
     ],
 )
 def test_bad_input_is_explained(X, y, message):

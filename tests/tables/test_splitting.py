@@ -37,6 +37,8 @@ def test_groups_come_from_a_named_column_or_an_argument():
     by_argument = GroupedKFold(2).split(table, groups=table["farm"])
     for splits in (by_column, by_argument):
         assert sorted(test.tolist() for _, test in splits) == [[0, 2], [1, 3]]
+    with pytest.raises(InputError, match="named 'group'; its columns are 'path', 'Group'"):
+        list(GroupedKFold(2).split(table.rename(columns={"farm": "Group"})))
     with pytest.raises(InputError, match="named 'field'"):
         list(GroupedKFold(2, group_column="field").split(table))
     with pytest.raises(InputError, match=r"n_splits=3 .* X has 2"):

@@ -1,7 +1,9 @@
+import pickle
 import signal
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import kagkeras
 from kagkeras.backend import keras
@@ -115,6 +117,7 @@ def test_keras_callbacks_see_the_whole_model_and_can_stop_it(photos, new_photos,
         keras.callbacks.EarlyStopping(
             "val_loss", min_delta=9, patience=1, restore_best_weights=True
         ),
+        keras.callbacks.CSVLogger(tmp_path / "log.csv"),
         keras.callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras"),
         keras.callbacks.LearningRateScheduler(lambda epoch: 0.01 / (1 + epoch)),
     ]
@@ -125,6 +128,11 @@ def test_keras_callbacks_see_the_whole_model_and_can_stop_it(photos, new_photos,
     assert same_weights(keras.saving.load_model(tmp_path / "1.keras"), model.model_)
     model.save(tmp_path / "model")
     assert kagkeras.load(tmp_path / "model").callbacks is None
+    assert pickle.loads(pickle.dumps(model)).callbacks is None
+    with pytest.raises(InputError, match="pass schedule=None"):
+        clone(model).set_params(schedule=kagkeras.WarmupCosine()).fit(photos)
+    (tmp_path / "log.csv").unlink()
+    assert model.fit(photos, validation=new_photos).callbacks and (tmp_path / "log.csv").exists()
 
 
 def test_a_killed_fit_resumes_and_ends_as_an_unbroken_one(photos, tmp_path):

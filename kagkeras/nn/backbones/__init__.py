@@ -43,10 +43,11 @@ def _check_architecture(name: str) -> None:
 def _from_keras(model: keras.Model, pixels: keras.KerasTensor, seed: int) -> Backbone:
     try:
         features = copy_model(model, seed=seed, input_shape=pixels.shape)(pixels)
-    except ValueError as error:
+    except (ValueError, TypeError, NotImplementedError) as error:
         raise InputError(
             f"backbone: the Keras model can't be copied and run on images of shape "
-            f"{pixels.shape[1:]}. Does image_size match its input? Keras said: {error}"
+            f"{pixels.shape[1:]}. It needs a working get_config, and an input that matches "
+            f"image_size. Keras said: {error}"
         ) from error
     if len(getattr(features, "shape", ())) not in (2, 3, 4):
         raise InputError(
