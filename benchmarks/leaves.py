@@ -7,42 +7,16 @@ one after another. Times leave out imports and the download of weights, on both 
 """
 
 import argparse
-import multiprocessing
-import resource
 import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from measuring import Row, alone, peak_gb, show, timed
 from PIL import Image
 from sklearn.metrics import average_precision_score, f1_score
 
 import kagkeras
-
-Row = dict[str, Any]
-
-
-def alone(function: Callable[..., Any], *args: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *args).result()
-
-
-def timed(function: Callable[[], Any], repeats: int = 1) -> float:
-    """The median time of a call, in seconds."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
-
-
-def peak_gb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
 def flip(labels: pd.Series, share: float) -> np.ndarray:
@@ -58,6 +32,7 @@ def ours(train: pd.DataFrame, test: pd.DataFrame, noise: float, seed: int, file:
     model = kagkeras.NoisyLeafClassifier(random_state=seed, verbose=0)
     row = {"noise": noise, "seed": seed, "fit s": timed(lambda: model.fit(train, given))}
     row |= {"peak GB": peak_gb(), "accuracy": model.score(test)}
+    row["epochs"] = len(model.history_)
     model.save(file)
     row["in float32"] = model.set_params(precision="float32").score(test)
     issues, wrong = model.label_issues_.loc[train.index], given != train["label"]
@@ -68,14 +43,14 @@ def ours(train: pd.DataFrame, test: pd.DataFrame, noise: float, seed: int, file:
     return row
 
 
-def recipe(train: pd.DataFrame, test: pd.DataFrame, noise: float) -> Row:
+def recipe(train: pd.DataFrame, test: pd.DataFrame) -> Row:
     import timm_peer
 
-    names, numbers = np.unique(flip(train["label"], noise), return_inverse=True)
+    names, numbers = np.unique(train["label"].to_numpy(), return_inverse=True)
     model, bf16 = timm_peer.network(len(names)), timm_peer.trains_faster_in_bf16()
     seconds = timed(lambda: timm_peer.fit(model, list(train["path"]), numbers, bf16))
     answers = names[timm_peer.predict(model, list(test["path"]), views=4, batch=8)]
-    return {"noise": noise, "fit s": seconds, "accuracy": np.mean(answers == test["label"])}
+    return {"bf16": bf16, "fit s": seconds, "accuracy": np.mean(answers == test["label"])}
 
 
 def our_speeds(file: Path, inputs: dict[str, list[str]]) -> Row:
@@ -150,10 +125,6 @@ def memory(train: pd.DataFrame, folder: Path) -> Row:
     return {"photos": len(table), "fit s": timed(lambda: model.fit(table)), "peak GB": peak_gb()}
 
 
-def show(title: str, table: Any) -> None:
-    print(f"\n{title}\n{pd.DataFrame(table).to_string(float_format='{:.4g}'.format)}", flush=True)
-
-
 def main() -> None:
     parts = ["accuracy", "recipe", "predict", "memory"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -170,7 +141,7 @@ def main() -> None:
             show("kagkeras", rows)
             show("kagkeras, mean", rows.drop(columns="seed").groupby("noise").mean())
         if "recipe" in args.parts:
-            show("Recipe in PyTorch", [alone(recipe, train, test, noise) for noise in (0.0, 0.3)])
+            show("Recipe in PyTorch", [alone(recipe, train, test)])
         if "predict" in args.parts:
             if not file.exists():
                 alone(ours, train, test, 0.0, 0, file)

@@ -272,7 +272,7 @@ class Estimator(Settings):
 
     def _engine(self) -> Engine:
         """The compiled ``model_``. It is kept until the precision or any weight changes."""
-        checksums = [zlib.crc32(np.asarray(w.numpy())) for w in self.model_.weights]
+        checksums = [zlib.crc32(np.ravel(w.numpy()).data) for w in self.model_.weights]
         key = (self.model_, checksums, self.precision, self.batch_size)
         if vars(self).get("_compiled", (None,))[0] != key:
             engine = make_engine(self.model_, precision=self.precision, batch_size=self.batch_size)

@@ -31,7 +31,7 @@ from kagkeras.training.augment import RandomCrop, RandomFlip, RandomLight
 
 _AUGMENT = (RandomCrop(), RandomFlip(), RandomLight())
 _PROBE_VIEWS = 2
-_EPOCHS, _LEAST_STEPS = 6, 100
+_LEAST_STEPS = 100
 
 
 class NoisyLeafClassifier(PhotoEstimator):
@@ -117,8 +117,7 @@ class NoisyLeafClassifier(PhotoEstimator):
             augment = _AUGMENT if isinstance(self.augment, str) else self.augment or ()
             samples = LeafSamples(paths, targets, size, augment)
             validation = next((LeafSamples(p, self._one_hot(t), size) for t, p in held_out), None)
-            steps = math.ceil(len(samples) / self.batch_size)
-            self._train(run, network, samples, validation, max(_EPOCHS, _LEAST_STEPS // steps))
+            self._train(run, network, samples, validation, self._auto_epochs(evidence))
         self.label_issues_ = self._issues(table, evidence)
         self.learned_ = {"training_shares": shares_of(self.classes_, targets.sum(axis=0))}
 
@@ -168,6 +167,11 @@ class NoisyLeafClassifier(PhotoEstimator):
         photos = progress(photos, total=len(paths), title="Checking labels", verbose=self.verbose)
         features = compress(mean_over_views(engine, photos, _PROBE_VIEWS))
         return weigh_labels(features[np.argsort(order)], given, units, seed)
+
+    def _auto_epochs(self, evidence: Evidence) -> int:
+        """The less the pretrained features already tell, the longer the network needs."""
+        epochs = round(np.interp(evidence.probe_accuracy, [0.7, 0.9], [12, 6]))
+        return max(epochs, _LEAST_STEPS // math.ceil(len(evidence.given) / self.batch_size))
 
     def _issues(self, table: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
         suggested = evidence.probe.argmax(axis=1)

@@ -36,6 +36,11 @@ class Evidence:
     posterior: np.ndarray
 
     @property
+    def probe_accuracy(self) -> float:
+        """How often the probe is expected to name the true class."""
+        return float(np.take_along_axis(self.posterior, self.probe.argmax(1)[:, None], 1).mean())
+
+    @property
     def doubt(self) -> np.ndarray:
         """The probability that the given label is wrong."""
         others = np.arange(self.posterior.shape[1]) != self.given[:, None]

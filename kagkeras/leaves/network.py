@@ -14,7 +14,7 @@ LOSSES = {
     "cross_entropy": lambda: keras.losses.CategoricalCrossentropy(True, dtype="float32"),
 }
 _LEAST_BATCH_TO_NORMALISE = 8
-_PACE = 90
+_HEAD_PACE = 90
 
 
 def feature_extractor(backbone: Backbone) -> keras.Model:
@@ -42,7 +42,7 @@ def classifier(
     tempering = (loss.t2, loss.iterations) if isinstance(loss, BiTemperedLoss) else ()
     description = _describe(backbone.maps(after=frozen))
     # The gain keeps the head's pace the same for any width.
-    gain = _PACE / math.sqrt(description.shape[-1])
+    gain = _HEAD_PACE / math.sqrt(description.shape[-1])
     if batch_size >= _LEAST_BATCH_TO_NORMALISE:
         description = FeatureNorm(name="normalised", dtype="float32")(description)
     else:

@@ -68,7 +68,8 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
     count = list(table.columns).count(name)
     if count != 1:
         raise InputError(
-            f"The table needs one column named {name!r}; its columns are {some(map(repr, table.columns))}."
+            f"The table needs one column named {name!r}; "
+            f"its columns are {some(map(repr, table.columns))}."
         )
     blank = is_blank(table[name])
     if blank.any():
