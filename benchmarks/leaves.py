@@ -60,11 +60,11 @@ def our_speeds(file: Path, inputs: dict[str, list[str]]) -> Row:
     row: Row = {"first call s": timed(lambda: model.predict(inputs["1 photo"]))}
     row["Python"] = {name: timed(lambda p=p: model.predict(p), 5) for name, p in inputs.items()}
     model.export(file.with_name("export"))
-    serve = tf.saved_model.load(str(file.with_name("export"))).serve
+    saved = tf.saved_model.load(str(file.with_name("export")))
 
     def exported(paths: list[str]) -> None:
         for start in range(0, len(paths), 4):
-            serve(
+            saved.serve(
                 np.stack([kagkeras.read_image(p, at_least=336) for p in paths[start : start + 4]])
             )
 

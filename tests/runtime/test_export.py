@@ -23,7 +23,8 @@ def test_the_saved_model_gives_the_same_scores_without_kagkeras(tmp_path):
     code = """
         import json, sys, numpy as np, tensorflow as tf
         from PIL import Image
-        serve = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
+        saved = tf.saved_model.load(sys.argv[1])
+        serve = saved.signatures["serving_default"]
         outputs = [serve(images=np.array(Image.open(path))[None]) for path in sys.argv[2:]]
         assert "kagkeras" not in sys.modules
         classes = [name.decode() for name in outputs[0]["classes"].numpy()]
