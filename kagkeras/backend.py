@@ -10,12 +10,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-__all__ = ["accelerator", "keras", "ops", "tf"]
+__all__ = ["accelerator", "keras", "ops", "quietly", "tf"]
 
 
 @contextmanager
-def _quiet_start() -> Iterator[None]:
-    """Hold back what native code writes to stderr, and show it only if the import fails.
+def quietly() -> Iterator[None]:
+    """Hold back what native code writes to stderr, and show it only if the block fails.
 
     TensorFlow prints its first lines before it reads its log level. A user who set that level
     sees everything.
@@ -39,7 +39,7 @@ def _quiet_start() -> Iterator[None]:
             del os.environ["TF_CPP_MIN_LOG_LEVEL"]
 
 
-with _quiet_start():
+with quietly():
     import keras
     import tensorflow as tf
     from keras import ops

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from threading import Event
 from typing import TypeVar
 
 import joblib
@@ -18,8 +19,13 @@ def cores() -> int:
     return int(joblib.cpu_count())
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like ``map``, but a few items ahead of the consumer."""
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], stop: Event | None = None
+) -> Iterator[Result]:
+    """Like ``map``, but a few items ahead of the consumer.
+
+    ``stop`` is set when the consumer is done or interrupted, so that long calls can end early.
+    """
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(cores())
     try:
@@ -30,4 +36,6 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
         while pending:
             yield pending.popleft().result()
     finally:
+        if stop:
+            stop.set()
         pool.shutdown(cancel_futures=True)

@@ -8,7 +8,13 @@ from tqdm import tqdm
 
 
 def progress(
-    items: Iterable[Any] | None, *, total: int, title: str, verbose: int, initial: int = 0
+    items: Iterable[Any] | None,
+    *,
+    total: int,
+    title: str,
+    verbose: int,
+    initial: int = 0,
+    leave: bool = True,
 ) -> tqdm:
     """A bar that appears only once the work has taken a second, and is sparing in a log file."""
     return tqdm(
@@ -16,6 +22,7 @@ def progress(
         total=total,
         initial=initial,
         desc=title,
+        leave=leave,
         disable=not verbose or sys.stderr is None,
         delay=1,
         mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 2,

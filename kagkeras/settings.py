@@ -72,6 +72,20 @@ def list_of(kind: type, expected: str) -> Rule:
     )
 
 
+def tuple_of(size: int, item: Rule) -> Rule:
+    return Rule(
+        f"{size} values, each {item.expected}",
+        lambda v: isinstance(v, list | tuple) and len(v) == size and all(map(item.accepts, v)),
+    )
+
+
+def dict_of(item: Rule) -> Rule:
+    return Rule(
+        f"a dict from classes to {item.expected}",
+        lambda v: isinstance(v, dict) and all(map(item.accepts, v.values())),
+    )
+
+
 NONE = one_of(None)
 AUTO = one_of("auto")
 FLAG = one_of(True, False)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from threading import Event
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -29,17 +30,19 @@ class FilePass(Generic[Content]):
         on_error: str,
         title: str,
         verbose: int,
+        stop: Event | None = None,
     ) -> None:
         self._paths = paths
         self._read = read
         self._on_error = on_error
         self._title = title
         self._verbose = verbose
+        self._stop = stop
         self._failures: dict[int, MediaError] = {}
 
     def __iter__(self) -> Iterator[Content]:
         total = len(self._paths)
-        results = thread_map(self._attempt, self._paths)
+        results = thread_map(self._attempt, self._paths, self._stop)
         for row, result in enumerate(
             progress(results, total=total, title=self._title, verbose=self._verbose)
         ):

@@ -1,6 +1,7 @@
 """Turn what users pass as ``X`` and ``y`` into one checked table."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from numbers import Real
@@ -44,8 +45,11 @@ def as_table(X: Any, suffixes: Collection[str] = ()) -> pd.DataFrame:
     return table
 
 
-def with_labels(table: pd.DataFrame, name: str, y: Any) -> pd.DataFrame:
-    """The table with checked labels in column ``name``. ``y``, if given, takes that column."""
+def with_labels(table: pd.DataFrame, name: str, y: Any, nothing: str | None = None) -> pd.DataFrame:
+    """The table with checked labels in column ``name``. ``y``, if given, takes that column.
+
+    ``nothing`` is the job's word for no class at all, which may stand among labels of any type.
+    """
     if table.empty:
         raise InputError("X has no rows.")
     if y is not None:
@@ -54,6 +58,11 @@ def with_labels(table: pd.DataFrame, name: str, y: Any) -> pd.DataFrame:
             raise InputError(f"y has {len(labels)} labels, but X has {len(table)} rows.")
         table = table.assign(**{name: labels.set_axis(table.index)})
     labels = column(table, name)
+    if nothing:
+        spellings = [x for x in labels.unique() if re.sub(r"[\s_-]", "", str(x)).lower() == nothing]
+        if spellings:
+            table[name] = labels.astype(object).mask(labels.isin(spellings), nothing).to_numpy()
+        labels = labels[~labels.isin(spellings)]
     kinds = {_kind(label): label for label in labels.unique()}
     if len(kinds) > 1:
         raise InputError(
@@ -94,9 +103,9 @@ def label_array(labels: pd.Series) -> np.ndarray:
 def find_classes(labels: pd.Series) -> np.ndarray:
     """The distinct labels, sorted. Two spellings of one name are refused."""
     classes = np.unique(label_array(labels))
-    if len(classes) == len(labels) > 20:
+    if len(classes) == len(labels) > 20 and classes.dtype.kind == "f":
         raise InputError(
-            f"Every row has a value of its own in column {labels.name!r}, so these aren't classes."
+            f"Every row has a number of its own in column {labels.name!r}, so these aren't classes."
         )
     _refuse_near_twins(classes, labels)
     return classes

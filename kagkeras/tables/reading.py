@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -29,45 +30,65 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     --------
     >>> train = read_table("leaves/train.csv")  # doctest: +SKIP
     """
-    file = Path(path).expanduser().absolute()
+    table = read_cells(path, "path")
+    return table.assign(path=resolved(table["path"], path))
+
+
+def read_cells(path: str | os.PathLike[str], key: str, *, quoted: bool = True) -> pd.DataFrame:
+    """The cells, as text, below the first row that has a column named ``key``.
+
+    Unless the format is ``quoted``, a quotation mark is a character like any other.
+    """
+    text = read_text(path)
     try:
-        text = file.read_text(encoding="utf-8-sig")
+        return _frame(*_split(text, key, quoted))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        return Path(path).expanduser().read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    try:
-        table = _frame(*_split(text))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    table["path"] = table["path"].map(
-        lambda cell: str(file.parent / os.path.expanduser(cell.replace("\\", "/"))),  # noqa: PTH111
+
+
+def resolved(paths: pd.Series, table_path: str | os.PathLike[str]) -> pd.Series:
+    """Paths that are relative to a table's folder, made absolute."""
+    folder = Path(table_path).expanduser().absolute().parent
+    return paths.map(
+        lambda cell: str(folder / os.path.expanduser(cell.replace("\\", "/"))),  # noqa: PTH111
         na_action="ignore",
     )
-    return table
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return re.sub(r"\s+", "_", cell.strip().lower())
 
 
-def _split(text: str) -> tuple[list[str], list[Row]]:
+def _split(text: str, key: str, quoted: bool) -> tuple[list[str], list[Row]]:
     """The column names, and the numbered rows below them that hold anything."""
     lines = io.StringIO(text).readlines()
     for start, line in enumerate(lines[:_TITLE_ROWS]):
         for separator in _SEPARATORS:
-            names = [_column_name(cell.strip().strip('"')) for cell in line.split(separator)]
-            if "path" in names:
-                header, *rows = _rows(lines[start:], separator, start + 1)
-                return [_column_name(cell) for cell in header[1]], rows
+            names = [column_name(cell.strip().strip('"')) for cell in line.split(separator)]
+            if key in names:
+                header, *rows = _rows(lines[start:], separator, start + 1, quoted)
+                return [column_name(cell) for cell in header[1]], rows
     first = next((line.strip() for line in lines if line.strip()), "")
-    raise InputError(f"no header row with a 'path' column. The file begins {first[:80]!r}.")
+    raise InputError(f"no header row with a {key!r} column. The file begins {first[:80]!r}.")
 
 
-def _rows(lines: list[str], separator: str, number: int) -> list[Row]:
+def _rows(lines: list[str], separator: str, number: int, quoted: bool) -> list[Row]:
     rows = []
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(
+        lines, delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting
+    )
     try:
-        for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+        for cells in reader:
             cells = [cell.strip() for cell in cells]
             if any(cells):
                 rows.append((number, cells))

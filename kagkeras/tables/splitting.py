@@ -107,3 +107,19 @@ def assign_folds(
         held[fold, present] += counts
         filled[fold] += sizes[unit]
     return folds[units]
+
+
+def hold_out(table: pd.DataFrame, group_column: str, share: float, seed: int) -> np.ndarray:
+    """Mark about this share of the files and groups, leaving most of each label's rows unmarked."""
+    units, classes = linked_rows(table, group_column), pd.factorize(table["label"])[0]
+    if not units.any():  # a single group can't be held out, so part it by file
+        units = linked_rows(table, None)
+    folds = assign_folds(units, classes, round(1 / share), seed) if share else units * 0
+    totals, best = np.bincount(classes), np.zeros(len(table), bool)
+    for fold in np.unique(folds):
+        held = folds == fold
+        drained = np.bincount(classes[held], minlength=len(totals)) > totals / 2
+        held &= ~np.isin(units, units[drained[classes]])
+        if abs(held.mean() - share) < abs(best.mean() - share) or not best.any():
+            best = held
+    return best

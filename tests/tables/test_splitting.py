@@ -4,6 +4,7 @@ import pytest
 
 from kagkeras import GroupedKFold
 from kagkeras.errors import InputError
+from kagkeras.tables.splitting import hold_out
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -43,3 +44,19 @@ def test_groups_come_from_a_named_column_or_an_argument():
         list(GroupedKFold(2, group_column="field").split(table))
     with pytest.raises(InputError, match=r"n_splits=3 .* X has 2"):
         list(GroupedKFold(3, group_column="farm").split(table))
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_hold_out_keeps_groups_whole_and_leaves_every_class_to_train_on(seed):
+    rng = np.random.default_rng(seed)
+    labels = np.r_[rng.integers(0, 4, 99), 9]
+    table = pd.DataFrame(
+        {"path": list(map(str, range(100))), "label": labels, "group": rng.integers(0, 30, 100)}
+    )
+    held = hold_out(table, "group", 0.2, seed)
+    assert 0.12 < held.mean() < 0.28 and set(labels[~held]) == set(labels)
+    assert not set(table["group"][held]) & set(table["group"][~held])
+    assert (
+        not hold_out(table, "group", 0, seed).any()
+        and not hold_out(table[:1], "group", 0.2, seed).any()
+    )
