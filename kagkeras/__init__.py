@@ -7,8 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kagkeras import datasets, errors, losses, metrics
+    from kagkeras import birds, datasets, errors, losses, metrics
     from kagkeras.base import load
+    from kagkeras.birds.estimator import BirdCallDetector
+    from kagkeras.birds.front_end import PCEN, Mel
+    from kagkeras.birds.postprocess import CallFilter
     from kagkeras.leaves.estimator import NoisyLeafClassifier
     from kagkeras.leaves.postprocess import ShareCorrection
     from kagkeras.leaves.samples import SoftLabels
@@ -16,20 +19,26 @@ if TYPE_CHECKING:
     from kagkeras.tables.reading import read_table
     from kagkeras.tables.splitting import GroupedKFold
     from kagkeras.training.augment import Augmentation, RandomCrop, RandomFlip, RandomLight
-    from kagkeras.training.optimizers import WarmupCosine
+    from kagkeras.training.optimizers import StepDecay, WarmupCosine
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "PCEN",
     "Augmentation",
+    "BirdCallDetector",
+    "CallFilter",
     "GroupedKFold",
+    "Mel",
     "NoisyLeafClassifier",
     "RandomCrop",
     "RandomFlip",
     "RandomLight",
     "ShareCorrection",
     "SoftLabels",
+    "StepDecay",
     "WarmupCosine",
+    "birds",
     "datasets",
     "errors",
     "load",
@@ -42,13 +51,18 @@ __all__ = [
 # Where each public name is defined. The others in __all__ are modules.
 _HOMES = {
     "Augmentation": "training.augment",
+    "BirdCallDetector": "birds.estimator",
+    "CallFilter": "birds.postprocess",
     "GroupedKFold": "tables.splitting",
+    "Mel": "birds.front_end",
     "NoisyLeafClassifier": "leaves.estimator",
+    "PCEN": "birds.front_end",
     "RandomCrop": "training.augment",
     "RandomFlip": "training.augment",
     "RandomLight": "training.augment",
     "ShareCorrection": "leaves.postprocess",
     "SoftLabels": "leaves.samples",
+    "StepDecay": "training.optimizers",
     "WarmupCosine": "training.optimizers",
     "load": "base",
     "read_image": "media.images",

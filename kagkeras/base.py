@@ -2,6 +2,7 @@
 
 import copy
 import os
+import weakref
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
@@ -40,7 +41,11 @@ from kagkeras.tables.checking import as_table, with_labels
 from kagkeras.training.checkpoint import Checkpoint, fingerprint
 from kagkeras.training.loader import Samples
 from kagkeras.training.loop import Network, Plan, train
-from kagkeras.training.optimizers import WarmupCosine
+from kagkeras.training.optimizers import Schedule, WarmupCosine
+
+# Models that callers have had in hand. Only those need their weights checked before each use of
+# the compiled engine, which takes longer than predicting one photo.
+_LENT: weakref.WeakSet[keras.Model] = weakref.WeakSet()
 
 
 @dataclass
@@ -56,7 +61,7 @@ class Run:
 class Estimator(Settings):
     """Base of all estimators: table, samples, network, score table, answers.
 
-    A job sets ``_label_column`` and ``_suffixes``, gives ``postprocessor`` a default, and
+    A job sets ``_suffixes``, gives ``postprocessor`` a default, and
     implements ``_fit``, ``_scores``, ``_metric`` and ``_signature``.
 
     Parameters
@@ -68,7 +73,7 @@ class Estimator(Settings):
     batch_size : int
     learning_rate : float
         AdamW's highest rate.
-    schedule : WarmupCosine or None
+    schedule : WarmupCosine, StepDecay or None
         None keeps the rate constant, and lets callbacks change it.
     weight_decay : float
     frozen_stages : int or "auto"
@@ -108,7 +113,7 @@ class Estimator(Settings):
     epochs: int | Literal["auto"] = "auto"
     batch_size: int = 16
     learning_rate: float = 5e-4
-    schedule: WarmupCosine | None = field(default_factory=WarmupCosine)
+    schedule: Schedule | None = field(default_factory=WarmupCosine)
     weight_decay: float = 0.01
     frozen_stages: int | Literal["auto"] = "auto"
     freeze_batch_norm: bool = True
@@ -129,7 +134,7 @@ class Estimator(Settings):
         "epochs": integer(1) | AUTO,
         "batch_size": integer(1),
         "learning_rate": number(0, ends="(]"),
-        "schedule": instance(WarmupCosine, "a WarmupCosine") | NONE,
+        "schedule": instance(Schedule, "a WarmupCosine, a StepDecay") | NONE,
         "weight_decay": number(0),
         "frozen_stages": integer(0) | AUTO,
         "freeze_batch_norm": FLAG,
@@ -146,7 +151,7 @@ class Estimator(Settings):
         | NONE,
         "verbose": integer(0) | FLAG,
     }
-    _label_column: ClassVar[str]
+    _label_column: ClassVar[str] = "label"
     _suffixes: ClassVar[Collection[str]]
     # Parameters that don't change the trained weights, so that a fit resumes across them.
     _cosmetic: ClassVar[Collection[str]] = (
@@ -213,11 +218,8 @@ class Estimator(Settings):
     def tune(self, X: Any, y: Any = None) -> Self:
         """Learn the post-processing values left at ``"auto"`` anew. The network is unchanged."""
         self._check_ready()
-        table = self._labelled(X, y)
-        self.learned_: dict[str, Any] = {
-            **self.learned_,
-            **self.postprocessor.learn(self._scores(table), table),
-        }
+        learned = self._learn(self._labelled(X, y))
+        self.learned_: dict[str, Any] = {**self.learned_, **learned}
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -228,7 +230,18 @@ class Estimator(Settings):
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a TensorFlow SavedModel that gives the scores of `predict_scores`."""
         self._check_ready()
-        write_saved_model(path, self.model_, self._signature(), self.classes_)
+        write_saved_model(path, self._model, self._signature(), self.classes_)
+
+    @property
+    def model_(self) -> keras.Model:
+        """The trained Keras model. Changes to its weights show in the next prediction."""
+        _LENT.add(self._model)
+        return self._model
+
+    @property
+    def _model(self) -> keras.Model:
+        check_is_fitted(self)
+        return vars(self)["model_"]
 
     @property
     def postprocessor_(self) -> Any:
@@ -249,10 +262,17 @@ class Estimator(Settings):
     def _signature(self) -> Signature:
         raise NotImplementedError
 
+    def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
+        """What ``tune`` learns from a labelled table."""
+        return self.postprocessor.learn(self._scores(table), table)
+
     def _freeze(self, backbone: Backbone) -> keras.KerasTensor | None:
         return backbone.freeze(
             self.frozen_stages, batch_norm=self.freeze_batch_norm, depthwise=self.freeze_depthwise
         )
+
+    def _epochs(self, auto: int) -> int:
+        return auto if self.epochs == "auto" else self.epochs
 
     def _train(
         self,
@@ -260,22 +280,36 @@ class Estimator(Settings):
         network: Network,
         samples: Samples,
         validation: Samples | None,
-        auto_epochs: int,
+        epochs: int,
+        rate: float = 1.0,
     ) -> None:
-        """Train the network, and set ``model_`` and ``history_``."""
-        known = {**vars(self), **vars(run)}
-        if self.epochs == "auto":
-            known["epochs"] = auto_epochs
+        """Train the network, and set ``model_`` and ``history_``.
+
+        A second call goes on from the first, with the schedule anew at ``rate`` times its height.
+        """
+        known: dict[str, Any] = (
+            vars(self) | vars(run) | {"epochs": epochs, "learning_rate": self.learning_rate * rate}
+        )
+        earlier = [self.history_] if "history_" in known else []
+        if earlier:
+            known["seed"] += 1
+            known["checkpoint"] = run.checkpoint and run.checkpoint.next_phase()
         plan = Plan(**{entry.name: known[entry.name] for entry in fields(Plan)})
-        self.history_ = train(network, samples, validation, plan)
-        self.model_ = network.model
+        history = pd.concat([*earlier, train(network, samples, validation, plan)])
+        self.history_: pd.DataFrame = history.set_axis(
+            pd.RangeIndex(1, len(history) + 1, name="epoch")
+        )
+        self.__dict__["model_"] = network.model
+        if self.callbacks:
+            _LENT.add(network.model)
 
     def _engine(self) -> Engine:
         """The compiled ``model_``. It is kept until the precision or any weight changes."""
-        checksums = [zlib.crc32(np.ravel(w.numpy()).data) for w in self.model_.weights]
-        key = (self.model_, checksums, self.precision, self.batch_size)
+        weights = self._model.weights if self._model in _LENT else []
+        checksums = [zlib.crc32(np.ravel(weight.numpy()).data) for weight in weights]
+        key = (self._model, checksums, self.precision, self.batch_size)
         if vars(self).get("_compiled", (None,))[0] != key:
-            engine = make_engine(self.model_, precision=self.precision, batch_size=self.batch_size)
+            engine = make_engine(self._model, precision=self.precision, batch_size=self.batch_size)
             self._compiled = (key, engine)
         return self._compiled[1]
 

@@ -2,13 +2,13 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import kagkeras
 from kagkeras import demos
 from kagkeras.errors import KagkerasError
 
-_DEMOS = {"leaves": demos.leaves}
+_DEMOS: dict[str, Callable[..., None]] = {"leaves": demos.leaves, "birds": demos.birds}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,11 +21,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     about = "train on generated data and show the result"
     demo = commands.add_parser("demo", help=about, description=about)
     demo.add_argument("job", nargs="?", default="leaves", choices=_DEMOS)
-    demo.add_argument("--photos", type=int, default=480, help="how many to train on (%(default)s)")
+    demo.add_argument("--files", type=int, help="how many to generate for training")
     demo.add_argument("--backbone", help="a timm name, or a folder of timm weights for offline use")
     args = parser.parse_args(argv)
     try:
-        _DEMOS[args.job](args.photos, args.backbone)
+        _DEMOS[args.job](args.backbone, *([] if args.files is None else [args.files]))
     except KagkerasError as error:
         print(f"kagkeras: {error}", file=sys.stderr)
         return 1

@@ -2,20 +2,18 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import kagkeras
 
 
-def leaves(photos: int, backbone: str | None) -> None:
+def leaves(backbone: str | None, photos: int = 480) -> None:
     """Train with a fifth of the labels flipped, and show what the model makes of them."""
     with tempfile.TemporaryDirectory(prefix="kagkeras-demo-") as folder:
         print(f"Drawing {photos} leaves to train on, a fifth of them wrongly labelled.", flush=True)
         train = kagkeras.datasets.make_leaves(folder, photos, noise=0.2, random_state=0)
         test = kagkeras.datasets.make_leaves(folder, -(-photos // 2), random_state=1)
-        model = kagkeras.NoisyLeafClassifier(random_state=0)
-        if backbone:
-            model.set_params(backbone=backbone)
-        model.fit(train)
+        model = kagkeras.NoisyLeafClassifier(**_params(backbone)).fit(train)
         print(f"\nAccuracy on {len(test)} held-out photos: {model.score(test):.3f}")
 
     issues = model.label_issues_.join(train["true_label"])
@@ -26,3 +24,23 @@ def leaves(photos: int, backbone: str | None) -> None:
     )
     top = issues.head(10).assign(path=lambda rows: [Path(path).name for path in rows["path"]])
     print(top.to_string(index=False, float_format="{:.3f}".format))
+
+
+def birds(backbone: str | None, recordings: int = 60) -> None:
+    """Train on recordings labelled as a whole, then find the same species in a soundscape."""
+    with tempfile.TemporaryDirectory(prefix="kagkeras-demo-") as folder:
+        print(f"Synthesising {recordings} recordings of four species to train on.", flush=True)
+        train = kagkeras.datasets.make_birdsong(folder, recordings, random_state=0)
+        truth = kagkeras.datasets.make_soundscape(folder, 240, random_state=1)
+        model = kagkeras.BirdCallDetector(exhaustive=True, epochs=10, **_params(backbone))
+        model.set_params(postprocessor__merge=True).fit(train)
+        print(f"\nRow-wise F1 on a new soundscape of four minutes: {model.score(truth):.3f}")
+        found = model.predict(truth["path"])
+
+    print("The species sing in turns, for about 15 s in every 30. It hears:\n")
+    columns = ["start", "end", "label", "score"]
+    print(found[columns].to_string(index=False, float_format="{:.2f}".format))
+
+
+def _params(backbone: str | None) -> dict[str, Any]:
+    return {"random_state": 0, **({"backbone": backbone} if backbone else {})}

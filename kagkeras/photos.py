@@ -62,7 +62,7 @@ class PhotoEstimator(Estimator):
 
     def _outputs(self, paths: Sequence[str]) -> np.ndarray:
         """``model_``'s output for each photo, averaged over views; NaN for a skipped one."""
-        size, views = self.model_.input_shape[1], self.tta
+        size, views = self._model.input_shape[1], self.tta
         files = FilePass(
             paths,
             lambda path: read_square(path, size),
@@ -71,7 +71,7 @@ class PhotoEstimator(Estimator):
             verbose=self.verbose,
         )
         found = list(mean_over_views(self._engine(), files, views))
-        outputs = np.full((len(paths), self.model_.output_shape[-1]), np.nan, np.float32)
+        outputs = np.full((len(paths), self._model.output_shape[-1]), np.nan, np.float32)
         outputs[files.readable] = np.reshape(found, (len(found), outputs.shape[1]))
         return outputs
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.helpers import tinted_photos, tiny_classifier
+from tests.sounds import easy_recordings, tiny_detector
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +18,14 @@ def new_photos(tmp_path_factory):
 def classifier(photos):
     """Shared between tests, so copy it before changing it."""
     return tiny_classifier().fit(photos)
+
+
+@pytest.fixture(scope="session")
+def recordings(tmp_path_factory):
+    return easy_recordings(tmp_path_factory.mktemp("recordings"), 48)
+
+
+@pytest.fixture(scope="session")
+def detector(recordings):
+    """Shared between tests, so copy it before changing it."""
+    return tiny_detector().fit(recordings)

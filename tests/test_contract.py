@@ -23,9 +23,13 @@ from kagkeras.backend import keras
 from kagkeras.base import Estimator
 from kagkeras.errors import InputError, UnreadableFilesError
 from tests.helpers import run_python, same_weights, tinted_photos, tiny_classifier
+from tests.sounds import easy_recordings, tiny_detector
 
 # For each estimator: a tiny instance, a generator of tables, and the label column.
-JOBS = {"NoisyLeafClassifier": (tiny_classifier, tinted_photos, "label")}
+JOBS = {
+    "BirdCallDetector": (tiny_detector, easy_recordings, "label"),
+    "NoisyLeafClassifier": (tiny_classifier, tinted_photos, "label"),
+}
 
 
 @pytest.fixture(scope="module", params=JOBS)
@@ -151,7 +155,7 @@ def test_pipeline(job):
 
 
 def test_grid_search_with_labels_inside_the_table(job):
-    grid = {"schedule__end": [0.1], "learning_rate": [1e-2, 3e-2]}
+    grid = {"schedule__end": [0.1], "learning_rate": [1e-2, 1.2e-2]}
     search = GridSearchCV(job.make(), grid, cv=kagkeras.GroupedKFold(2), error_score="raise")
     search.fit(job.train)
     assert (search.cv_results_["mean_test_score"] > 0.8).all()

@@ -8,6 +8,7 @@ import pytest
 
 import kagkeras
 from tests.helpers import ROOT, tinted_photos, tiny_backbone
+from tests.sounds import easy_recordings, tiny_sound_backbone
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -24,6 +25,12 @@ def users_folder(tmp_path, monkeypatch):
     small = {"backbone": tiny_backbone(), "image_size": 16, "epochs": 4, "learning_rate": 1e-2}
     real = kagkeras.NoisyLeafClassifier
     monkeypatch.setitem(vars(kagkeras), real.__name__, lambda **params: real(**small | params))
+    easy_recordings(tmp_path / "calls", 24).to_csv(tmp_path / "calls.csv", index=False)
+    soundscapes = easy_recordings(tmp_path / "recordings", 6, seed=1).assign(start=0, end=5)
+    soundscapes.to_csv(tmp_path / "soundscape_labels.csv", index=False)
+    sound = {"backbone": tiny_sound_backbone(), "epochs": 8, "learning_rate": 1e-2, "batch_size": 8}
+    detector = kagkeras.BirdCallDetector
+    monkeypatch.setitem(vars(kagkeras), detector.__name__, lambda **p: detector(**sound | p))
     monkeypatch.chdir(tmp_path)
 
 
@@ -32,15 +39,21 @@ def test_the_code_on_a_page_runs(page, users_folder):
     namespace = {}
     for block in blocks(page):
         exec(compile(block, str(page), "exec"), namespace)
-    assert (namespace.get("model") or namespace["search"]).score(
-        kagkeras.read_table("test.csv")
-    ) > 0.6
+    test = kagkeras.read_table("soundscape_labels.csv" if "bird" in page.name else "test.csv")
+    assert (namespace.get("model") or namespace["search"]).score(test) > 0.6
 
 
 def test_the_example_runs(users_folder, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["leaves.py", "train.csv", "new_photos", "output"])
     runpy.run_path(str(ROOT / "examples/leaves.py"))
     assert "0_001.png: healthy" in capsys.readouterr().out
+
+
+def test_the_bird_example_runs(users_folder, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.argv", ["birds.py", "calls.csv", "recordings", "output"])
+    runpy.run_path(str(ROOT / "examples/birds.py"))
+    table = kagkeras.birds.read_raven(tmp_path / "output/raven/1_001.Table.1.selections.txt")
+    assert table["label"].tolist() == ["whistler"]
 
 
 def test_links_lead_somewhere():

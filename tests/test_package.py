@@ -10,9 +10,10 @@ import kagkeras
 from kagkeras.cli import main
 from kagkeras.nn.backbones import load_backbone
 from tests.helpers import B0, ROOT, run_python
+from tests.sounds import tiny_sound_backbone
 
 # A module may import from its own row and from the rows below. No job imports another.
-JOBS = ["leaves"]
+JOBS = ["birds", "leaves"]
 LAYERS = [
     ["__init__", "__main__", "cli", "demos", "datasets", "losses", "metrics"],
     JOBS,
@@ -50,7 +51,7 @@ def test_import_and_help_load_nothing_heavy():
 def test_metrics_tables_and_postprocessing_need_no_tensorflow():
     code = """
         import sys
-        from kagkeras import GroupedKFold, ShareCorrection, datasets, metrics, read_table
+        from kagkeras import GroupedKFold, ShareCorrection, birds, datasets, metrics, read_table
         assert not {"tensorflow", "keras"} & set(sys.modules)
     """
     run_python(code)
@@ -70,7 +71,7 @@ def test_the_demo_is_quiet_uses_no_network_and_learns(tmp_path):
                 raise OSError("no network")
         sys.addaudithook(refuse)
         from kagkeras.cli import main
-        status = main(["demo", "--photos", "160"])
+        status = main(["demo", "--files", "160"])
         assert "openvino" in sys.modules
         assert not [name for name in sys.modules if name.startswith("openvino_telemetry")]
         assert not attempts, attempts
@@ -84,8 +85,17 @@ def test_the_demo_is_quiet_uses_no_network_and_learns(tmp_path):
     assert not (tmp_path / "intel").exists()
 
 
+def test_the_bird_demo_runs(capsys, monkeypatch):
+    monkeypatch.setattr(
+        "kagkeras.demos._params",
+        lambda _: {"backbone": tiny_sound_backbone(), "learning_rate": 1e-2, "random_state": 0},
+    )
+    assert main(["demo", "birds", "--files", "20"]) == 0
+    assert re.search(r"(?s)Row-wise F1 .*: [01]\.\d+.*descender", capsys.readouterr().out)
+
+
 def test_a_users_mistake_is_one_line(capsys):
-    assert main(["demo", "--photos", "8", "--backbone", "no/such/folder"]) == 1
+    assert main(["demo", "--files", "8", "--backbone", "no/such/folder"]) == 1
     assert re.fullmatch(r"kagkeras: backbone: .* is not a folder.*\n", capsys.readouterr().err)
 
 

@@ -1,5 +1,6 @@
 """Generated data, for demos and tests."""
 
+from kagkeras.datasets.birds import make_birdsong, make_soundscape
 from kagkeras.datasets.leaves import make_leaves
 
-__all__ = ["make_leaves"]
+__all__ = ["make_birdsong", "make_leaves", "make_soundscape"]

@@ -1,14 +1,13 @@
 """Drawn photos of healthy and diseased leaves."""
 
-import itertools
 import os
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pandas as pd
 from PIL import Image
 
+from kagkeras.datasets.files import new_paths
 from kagkeras.media.images import resize
 from kagkeras.settings import integer, number
 
@@ -63,10 +62,7 @@ def make_leaves(
     truth = rng.permutation(n_photos) % len(classes)
     flipped = rng.permutation(n_photos) < round(noise * n_photos)
     given = (truth + flipped * rng.integers(1, len(classes), n_photos)) % len(classes)
-    root = Path(folder).expanduser().absolute()
-    root.mkdir(parents=True, exist_ok=True)
-    names = (root / f"leaf_{i:05}.jpg" for i in itertools.count())
-    paths = list(itertools.islice((str(name) for name in names if not name.exists()), n_photos))
+    paths = new_paths(folder, "leaf_{:05}.jpg", n_photos)
     for path, disease in zip(paths, classes[truth], strict=True):
         pixels = resize(_draw(disease, rng), size, size)
         Image.fromarray(pixels).save(path, quality=90)

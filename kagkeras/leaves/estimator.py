@@ -85,7 +85,6 @@ class NoisyLeafClassifier(PhotoEstimator):
         "dropout": number(0, 1, "[)"),
         "postprocessor": instance(ShareCorrection, "a ShareCorrection"),
     }
-    _label_column: ClassVar[str] = "label"
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities after post-processing: a row for each photo, a column for each class."""
@@ -117,7 +116,9 @@ class NoisyLeafClassifier(PhotoEstimator):
             augment = _AUGMENT if isinstance(self.augment, str) else self.augment or ()
             samples = LeafSamples(paths, targets, size, augment)
             validation = next((LeafSamples(p, self._one_hot(t), size) for t, p in held_out), None)
-            self._train(run, network, samples, validation, self._auto_epochs(evidence))
+            self._train(
+                run, network, samples, validation, self._epochs(self._auto_epochs(evidence))
+            )
         self.label_issues_ = self._issues(table, evidence)
         self.learned_ = {"training_shares": shares_of(self.classes_, targets.sum(axis=0))}
 
@@ -133,7 +134,7 @@ class NoisyLeafClassifier(PhotoEstimator):
         return accuracy(table["label"][read], self.postprocess(scores[read]))
 
     def _signature(self) -> Signature:
-        return photo_signature(self.model_, self.tta)
+        return photo_signature(self._model, self.tta)
 
     def _set_classes(self, table: pd.DataFrame, validation: pd.DataFrame | None = None) -> None:
         self.classes_ = find_classes(table["label"])

@@ -1,10 +1,8 @@
 """The classifier, and the frozen feature extractor that judges labels."""
 
-import math
-
 from kagkeras.backend import keras
 from kagkeras.nn.backbones import Backbone
-from kagkeras.nn.layers import ChannelMeans, FeatureNorm, LinearHead
+from kagkeras.nn.layers import ChannelMeans, head
 from kagkeras.nn.losses import BiTemperedLoss
 from kagkeras.nn.tempered import TemperedSoftmax
 from kagkeras.training.loop import Network
@@ -13,8 +11,6 @@ LOSSES = {
     "bi_tempered": BiTemperedLoss,
     "cross_entropy": lambda: keras.losses.CategoricalCrossentropy(True, dtype="float32"),
 }
-_LEAST_BATCH_TO_NORMALISE = 8
-_HEAD_PACE = 90
 
 
 def feature_extractor(backbone: Backbone) -> keras.Model:
@@ -40,15 +36,7 @@ def classifier(
     """Pixels to probabilities, by the softmax that the loss trains."""
     loss = LOSSES[loss]() if isinstance(loss, str) else loss
     tempering = (loss.t2, loss.iterations) if isinstance(loss, BiTemperedLoss) else ()
-    description = _describe(backbone.maps(after=frozen))
-    # The gain keeps the head's pace the same for any width.
-    gain = _HEAD_PACE / math.sqrt(description.shape[-1])
-    if batch_size >= _LEAST_BATCH_TO_NORMALISE:
-        description = FeatureNorm(name="normalised", dtype="float32")(description)
-    else:
-        gain *= 4  # raw channel means vary less than normalised ones
-    head = LinearHead(classes, float(dropout), gain, seed, name="logits", dtype="float32")
-    logits = head(description)
+    logits = head(_describe(backbone.maps(after=frozen)), classes, dropout, batch_size, seed)
     probabilities = TemperedSoftmax(*tempering, name="probabilities", dtype="float32")(logits)
     return Network(
         model=keras.Model(backbone.pixels, probabilities, name="leaf_classifier"),

@@ -3,6 +3,7 @@
 A layer's registered name, arguments and order of weights are part of the model file format.
 """
 
+import math
 from typing import Any
 
 from kagkeras.backend import keras, ops
@@ -18,6 +19,8 @@ def silu(x: Tensor) -> Tensor:
     return x * ops.sigmoid(x)
 
 
+_LEAST_BATCH_TO_NORMALISE = 8
+_HEAD_PACE = 90
 _ACTIVATIONS = {None: lambda x: x, "silu": silu}
 
 
@@ -186,7 +189,7 @@ class FeatureNorm(keras.layers.Layer):
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         mean, variance = self.mean, self.variance
         if training and self.trainable:
-            mean, variance = ops.moments(x, axes=[0])
+            mean, variance = ops.moments(x, axes=list(range(len(x.shape) - 1)))
             momentum = ops.minimum(self.momentum, self.batches / (self.batches + 1))
             _track(self, mean, variance, momentum)
             self.batches.assign(self.batches + 1)
@@ -201,16 +204,19 @@ class LinearHead(keras.layers.Layer):
     """Dropout and a dense layer that starts at zero, in float32.
 
     The output is multiplied by ``gain``. Under Adam that lets this new layer learn at ``gain``
-    times the rate of the pretrained ones below it, with one optimiser.
+    times the rate of the pretrained ones below it, with one optimiser. ``offset`` is then added.
     """
 
     full_precision = True
 
-    def __init__(self, units: int, dropout: float, gain: float, seed: int, **kwargs: Any) -> None:
+    def __init__(
+        self, units: int, dropout: float, gain: float, seed: int, offset: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.units = units
         self.dropout = dropout
         self.gain = gain
+        self.offset = offset
         self.seed_generator = keras.random.SeedGenerator(seed)
 
     def build(self, shape: Shape) -> None:
@@ -220,10 +226,23 @@ class LinearHead(keras.layers.Layer):
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         if training and self.dropout:
             x = keras.random.dropout(x, self.dropout, seed=self.seed_generator)
-        return (ops.matmul(x, self.kernel) + self.bias) * self.gain
+        return (ops.matmul(x, self.kernel) + self.bias) * self.gain + self.offset
 
     def compute_output_shape(self, shape: Shape) -> Shape:
         return (*shape[:-1], self.units)
+
+
+def head(
+    features: Tensor, units: int, dropout: float, batch_size: int, seed: int, offset: float = 0.0
+) -> Tensor:
+    """Logits from features, which are normalised first if a batch is large enough for that."""
+    gain = _HEAD_PACE / math.sqrt(features.shape[-1])  # the same pace at any width
+    if batch_size >= _LEAST_BATCH_TO_NORMALISE:
+        features = FeatureNorm(name="normalised", dtype="float32")(features)
+    else:
+        gain *= 4  # raw features vary less than normalised ones
+    layer = LinearHead(units, float(dropout), gain, seed, offset, name="logits", dtype="float32")
+    return layer(features)
 
 
 def _track(layer: keras.Layer, mean: Tensor, variance: Tensor, momentum: Tensor) -> None:

@@ -4,6 +4,7 @@ A JSON object here is always ``{kind: content}``. The kinds are part of the mode
 """
 
 import copy
+import datetime
 import json
 import os
 from collections.abc import Callable
@@ -13,7 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import kagkeras.nn.losses  # noqa: F401  registers every layer and loss that a file may name
+import kagkeras.nn.losses  # these register every layer and loss that a file may name
+import kagkeras.nn.sound  # noqa: F401
 from kagkeras.backend import keras
 from kagkeras.errors import ModelFileError
 from kagkeras.nn.models import fill_weights, private_seeds
@@ -45,6 +47,12 @@ def encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
             return each(value)
         case tuple():
             return {"tuple": each(value)}
+        case set():
+            return {"set": each(sorted(value, key=str))}
+        case _ if value is pd.NA or value is pd.NaT:
+            return None
+        case datetime.date():
+            return {"time": value.isoformat()}
         case dict():
             return {"dict": [each(pair) for pair in value.items()]}
         case np.ndarray() if value.dtype != object:
@@ -84,6 +92,10 @@ def decode(data: Any, array: Callable[[int], np.ndarray], find_class: ClassFinde
             return Path(text)
         case {"tuple": items}:
             return tuple(inner(items))
+        case {"time": text}:
+            return pd.Timestamp(text)
+        case {"set": items}:
+            return set(inner(items))
         case {"dict": pairs}:
             return dict(inner(pairs))
         case {"array": number}:

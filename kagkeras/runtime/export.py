@@ -14,10 +14,14 @@ from kagkeras.media.views import VIEWS
 
 
 class Signature(NamedTuple):
-    """A job's path from its raw input to named outputs, in TensorFlow operations."""
+    """A job's path from its raw input to named outputs, in TensorFlow operations.
+
+    ``keep`` owns any variables that it uses besides the model's.
+    """
 
     input: tf.TensorSpec
     function: Callable[[tf.Tensor], dict[str, tf.Tensor]]
+    keep: object = None
 
 
 def write_saved_model(
@@ -37,6 +41,7 @@ def write_saved_model(
 
     module = tf.Module()
     module.weights = [variable.value for variable in model.variables]
+    module.kept = signature.keep
     module.serve = tf.function(serve, input_signature=[signature.input], autograph=False)
     with replacing(path) as draft:
         tf.saved_model.save(module, str(draft), signatures=module.serve)

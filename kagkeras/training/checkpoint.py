@@ -27,11 +27,16 @@ class Checkpoint:
     """
 
     def __init__(self, folder: str | os.PathLike[str], fingerprint: str) -> None:
+        self._fingerprint = fingerprint
         self._file = Path(folder).expanduser() / f"fit-{fingerprint}.npz"
         try:
             self._file.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"checkpoint_dir {folder} can't be made: {error.strerror}.") from error
+
+    def next_phase(self) -> "Checkpoint":
+        """The checkpoint of a further run of the loop in the same fit."""
+        return Checkpoint(self._file.parent, f"{self._fingerprint}-next")
 
     def seed(self) -> int | None:
         """The seed that the fit began with, if it has begun."""
@@ -51,7 +56,8 @@ class Checkpoint:
         return list(json.loads(str(log)))
 
     def remove(self) -> None:
-        self._file.unlink(missing_ok=True)
+        for file in self._file.parent.glob(f"{self._file.stem}*.npz"):
+            file.unlink(missing_ok=True)
 
     def _read(self, names: list[str]) -> list[np.ndarray]:
         try:

@@ -16,7 +16,7 @@ from kagkeras.progress import progress
 from kagkeras.runtime.engine import compile_for_cpu
 from kagkeras.training.checkpoint import Checkpoint, Log
 from kagkeras.training.loader import Loader, Samples
-from kagkeras.training.optimizers import WarmupCosine, make_optimizer
+from kagkeras.training.optimizers import Schedule, make_optimizer
 
 Logs = dict[str, Any]
 
@@ -49,7 +49,7 @@ class Plan:
     epochs: int
     batch_size: int
     learning_rate: float
-    schedule: WarmupCosine | None
+    schedule: Schedule | None
     weight_decay: float
     accumulation_steps: int
     ema: float
@@ -107,8 +107,7 @@ def train(
             shuffle=False,
             verbose=0,
         )
-    history = pd.DataFrame(supervisor.log)
-    return history.set_axis(pd.RangeIndex(1, len(history) + 1, name="epoch"))
+    return pd.DataFrame(supervisor.log)
 
 
 def _validator(trainer: keras.Model, loader: Loader) -> Callable[[], Logs]:

@@ -1,12 +1,49 @@
 """The optimiser and its learning-rate schedule."""
 
+import itertools
+from collections.abc import Sequence
 from typing import ClassVar
 
 from kagkeras.backend import keras
-from kagkeras.settings import Rule, Settings, number
+from kagkeras.settings import Rule, Settings, number, tuple_of
 
 
-class WarmupCosine(Settings):
+class Schedule(Settings):
+    """Base of learning-rate schedules."""
+
+    def build(self, peak: float, steps: int) -> keras.optimizers.schedules.LearningRateSchedule:
+        """The Keras schedule. Its steps are batches, also under gradient accumulation."""
+        raise NotImplementedError
+
+
+class StepDecay(Schedule):
+    """Hold the rate level, and drop it in steps.
+
+    Parameters
+    ----------
+    lengths : sequence of float
+        How long each level lasts. They are scaled to fill the run.
+    levels : sequence of float
+        The rates, as shares of ``learning_rate``.
+    """
+
+    lengths: Sequence[float] = (11, 3, 2)
+    levels: Sequence[float] = (1.0, 0.15, 0.03)
+
+    def check_params(self, prefix: str = "") -> None:
+        count = max(2, len(self.lengths)) if isinstance(self.lengths, list | tuple) else 2
+        tuple_of(count, number(0, ends="(]")).check(f"{prefix}lengths", self.lengths)
+        tuple_of(count, number(0)).check(f"{prefix}levels", self.levels)
+
+    def build(self, peak: float, steps: int) -> keras.optimizers.schedules.LearningRateSchedule:
+        ends = itertools.accumulate(self.lengths[:-1])
+        return keras.optimizers.schedules.PiecewiseConstantDecay(
+            [round(end / sum(self.lengths) * steps) - 1 for end in ends],
+            [peak * level for level in self.levels],
+        )
+
+
+class WarmupCosine(Schedule):
     """Raise the rate in a straight line to ``learning_rate``, then lower it on a cosine.
 
     Parameters
@@ -28,7 +65,6 @@ class WarmupCosine(Settings):
     }
 
     def build(self, peak: float, steps: int) -> keras.optimizers.schedules.LearningRateSchedule:
-        """The Keras schedule. Its steps are batches, also under gradient accumulation."""
         rising = int(self.warmup * steps)
         return keras.optimizers.schedules.CosineDecay(
             peak * self.start if rising else peak,
@@ -44,7 +80,7 @@ def make_optimizer(
     *,
     steps: int,
     learning_rate: float,
-    schedule: WarmupCosine | None,
+    schedule: Schedule | None,
     weight_decay: float,
     accumulation_steps: int,
     ema: float,

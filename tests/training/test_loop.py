@@ -34,6 +34,12 @@ def test_the_rate_rises_in_a_line_and_falls_on_a_cosine():
     assert rates == pytest.approx([0.2, 1.1, 2.0, 1.01, 0.02], rel=1e-4)
 
 
+def test_step_decay_holds_each_level_for_its_share_of_the_run():
+    schedule = kagkeras.StepDecay().build(1e-3, 160)
+    rates = [float(schedule(step)) for step in (0, 109, 110, 139, 140)]
+    assert rates == pytest.approx([1e-3, 1e-3, 1.5e-4, 1.5e-4, 3e-5])
+
+
 def test_weight_decay_spares_biases():
     kernel, bias = keras.Variable(np.ones((2, 2), "f")), keras.Variable(np.ones(2, "f"))
     plain = {"schedule": None, "accumulation_steps": 1, "ema": 0, "policy": "float32"}

@@ -10,7 +10,7 @@ from kagkeras.nn.backbones.backbone import Backbone, Source
 from kagkeras.nn.backbones.weights import TimmWeights, locate
 from kagkeras.nn.models import copy_model
 
-__all__ = ["ARCHITECTURES", "Backbone", "Source", "load_backbone"]
+__all__ = ["ARCHITECTURES", "Backbone", "Source", "build_backbone", "load_backbone"]
 
 ARCHITECTURES: dict[str, Callable[[keras.KerasTensor, TimmWeights], Backbone]] = {
     **efficientnet.ARCHITECTURES,
@@ -26,6 +26,11 @@ def load_backbone(
     a Keras model, which is copied; ``seed`` then seeds the random layers that have none.
     """
     pixels = keras.Input((height, width, 3), dtype="float32", name="pixels")
+    return build_backbone(source, pixels, seed=seed)
+
+
+def build_backbone(source: Source, pixels: keras.KerasTensor, *, seed: int) -> Backbone:
+    """As `load_backbone`, on top of a tensor that other layers make."""
     if isinstance(source, keras.Model):
         return _from_keras(source, pixels, seed)
     weights = locate(os.fspath(source), _check_architecture)
