@@ -99,7 +99,10 @@ def cosine_to_keras(file: Path, paths: list[str]) -> Row:
         fast = np.stack(list(engine.run(photos)))
         lengths = np.linalg.norm(fast, axis=1) * np.linalg.norm(exact, axis=1)
         cosine = np.mean((fast * exact).sum(axis=1) / lengths)
-        row[engine.name] = {"mean cosine": cosine, "largest gap": np.abs(fast - exact).max()}
+        row[engine.name] = {
+            "1 - mean cosine": 1 - cosine,
+            "largest gap": np.abs(fast - exact).max(),
+        }
     return row
 
 

@@ -4,7 +4,7 @@ Channels-last, bf16 where it is faster, and photos decoded at reduced scale in t
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -69,14 +69,24 @@ def fit(model: torch.nn.Module, paths: Sequence[str], classes: np.ndarray, bf16:
     rng = np.random.default_rng(0)
     order = np.concatenate([rng.permutation(len(paths)) for _ in range(EPOCHS)])
     targets = torch.from_numpy(classes[order]).split(BATCH)
+    train(model, thread_map(draw, enumerate(order)), targets, bi_tempered, bf16)
+
+
+def train(
+    model: torch.nn.Module,
+    images: Iterator[np.ndarray],
+    targets: Sequence[torch.Tensor],
+    loss: Callable[..., torch.Tensor],
+    bf16: bool,
+) -> None:
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, total_steps=len(targets))
     model.train()
-    for x, y in zip(batches(thread_map(draw, enumerate(order)), BATCH), targets, strict=True):
+    for x, y in zip(batches(images, BATCH), targets, strict=True):
         with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
             logits = model(x)
         optimizer.zero_grad()
-        bi_tempered(logits.float(), y).backward()
+        loss(logits.float(), y).backward()
         optimizer.step()
         schedule.step()
 

@@ -1,0 +1,223 @@
+"""BirdCallDetector at its defaults, beside the published recipe in PyTorch and BirdNET.
+
+    python benchmarks/birds.py DATA --birdnet BirdNET_GLOBAL_6K_V2.4_Model_FP32.tflite
+
+DATA holds the folders birds, soundscapes and birdclef2021. Each measurement has a process of its
+own. Times leave out imports and the download of weights, on both sides.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import soundfile
+from measuring import Row, alone, peak_gb, show, timed
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
+from sklearn.model_selection import GroupKFold
+
+import kagkeras
+from kagkeras.media import audio
+
+
+def tables(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return kagkeras.read_table(data / "birds/train.csv"), kagkeras.read_table(
+        data / "birds/test.csv"
+    )
+
+
+def macro_ap(best: np.ndarray, classes: np.ndarray, test: pd.DataFrame) -> float:
+    """From each file's best score, counting only its main label as right."""
+    return float(average_precision_score(test["label"].to_numpy()[:, None] == classes, best))
+
+
+def ours(data: Path, params: Row, file: Path) -> Row:
+    train, test = tables(data)
+    model = kagkeras.BirdCallDetector(group_column="recordist", verbose=0, **params)
+    row = {"seed": params["random_state"], "fit s": timed(lambda: model.fit(train))}
+    best = model.predict_scores(test).groupby("path", sort=False).max().to_numpy()
+    row |= {"macro AP": macro_ap(best, model.classes_, test), "F1": model.score(test)}
+    model.save(file)
+    return row | {"peak GB": peak_gb()}
+
+
+def false_alarms(data: Path, file: Path) -> Row:
+    """Rows an hour with a species that isn't there, before and after a prior or tuning."""
+    labels = kagkeras.birds.read_birdclef(data / "soundscapes/labels.csv")
+    model, test = kagkeras.load(file), labels[labels["split"] == "test"]
+    scores, hours = model.predict_scores(labels), test["row_id"].nunique() * 5 / 3600
+
+    def count() -> float:
+        found = model.postprocess(scores, labels).merge(test[["path", "start"]].drop_duplicates())
+        return (len(found) - len(found.merge(test[["path", "start", "label"]]))) / hours
+
+    row = {
+        stance: count()
+        for stance in ("cautious", "generous", "balanced")
+        if model.set_params(postprocessor__stance=stance)
+    }
+    model.set_params(postprocessor__occurrences=tables(data)[0])
+    row["with the prior"] = count()
+    model.set_params(postprocessor__occurrences=None)
+    model.tune(pd.concat([tables(data)[1], labels[labels["split"] == "train"]]))
+    return row | {"tuned": count()}
+
+
+def recipe(data: Path) -> Row:
+    import sound_peers
+
+    train, test = tables(data)
+    classes, numbers = np.unique(train["label"].to_numpy(), return_inverse=True)
+    model, bf16 = sound_peers.network(len(classes)), sound_peers.trains_faster_in_bf16()
+    seconds = timed(lambda: sound_peers.fit(model, list(train["path"]), numbers, bf16))
+    best = np.stack([sound_peers.predict(model, path, 8).max(axis=0) for path in test["path"]])
+    return {"fit s": seconds, "macro AP": macro_ap(best, classes, test)}
+
+
+def logistic_regression(data: Path, birdnet: Path) -> Row:
+    import sound_peers
+
+    train, test = tables(data)
+    embed = sound_peers.birdnet(birdnet, embeddings=True)
+    parts = [embed(path) for path in train["path"]]
+    y = train["label"].to_numpy().repeat([len(part) for part in parts])
+    model = LogisticRegression(max_iter=1000).fit(np.concatenate(parts), y)
+    best = np.stack([model.predict_proba(embed(path)).max(axis=0) for path in test["path"]])
+    return {"macro AP": macro_ap(best, model.classes_, test)}
+
+
+def our_speeds(file: Path, inputs: dict[str, list[str]]) -> dict[str, Row]:
+    from kagkeras.backend import tf
+
+    model = kagkeras.load(file)
+    model.export(file.with_name("export"))
+    saved, reader = tf.saved_model.load(str(file.with_name("export"))), audio.AudioReader(32_000)
+    ways = {
+        "Python": model.predict,
+        "SavedModel": lambda paths: [
+            saved.serve(np.concatenate(list(reader.blocks(p)))) for p in paths
+        ],
+    }
+    for way in ways.values():
+        way(inputs["one of 20 s"])
+    repeats = {"Python": 3, "SavedModel": 1}
+    return {
+        title: {
+            name: timed(lambda p=p, way=way: way(p), repeats[title]) for name, p in inputs.items()
+        }
+        for title, way in ways.items()
+    }
+
+
+def peer_speeds(birdnet: Path, inputs: dict[str, list[str]]) -> dict[str, Row]:
+    import sound_peers
+
+    model, (sample,) = sound_peers.network(13), inputs["one of 20 s"]
+    batch = min(
+        (1, 2, 4, 8, 16), key=lambda b: timed(lambda: sound_peers.predict(model, sample, b), 3)
+    )
+    ways = {
+        "BirdNET": sound_peers.birdnet(birdnet, embeddings=False),
+        "librosa and timm": lambda path: sound_peers.predict(model, path, batch),
+    }
+    for way in ways.values():
+        way(sample)
+    return {
+        title: {name: timed(lambda p=p, way=way: list(map(way, p))) for name, p in inputs.items()}
+        for title, way in ways.items()
+    }
+
+
+def long_file(file: Path, source: str, repeats: int) -> Row:
+    sound, rate = soundfile.read(source, dtype="int16")
+    path = file.with_name("long.wav")
+    with soundfile.SoundFile(path, "w", rate, 1) as long:
+        for _ in range(repeats):
+            long.write(sound)
+    model = kagkeras.load(file)
+    seconds = timed(lambda: model.predict(path))
+    return {"hours": len(sound) * repeats / rate / 3600, "s": seconds, "peak GB": peak_gb()}
+
+
+def prior_ranks(data: Path) -> list[Row]:
+    """Where the true species ranks for records of held-out recordists."""
+    records = pd.read_csv(data / "birdclef2021/xeno_canto_occurrences.csv.gz")
+    dated = pd.to_datetime(records["date"], format="%Y-%m-%d", errors="coerce").notna()
+    records = records[dated].dropna(subset=["latitude", "longitude"])
+    ranks: dict[str, list[float]] = {"frequency": [], "with place": [], "with place and season": []}
+    for train, test in GroupKFold(5).split(records, groups=records["recordist"]):
+        known, asked = records.iloc[train], records.iloc[test]
+        counts = known["label"].value_counts().reindex(records["label"].unique(), fill_value=0)
+        index = pd.MultiIndex.from_product(
+            [asked["xc_id"].astype(str), [0], [5]], names=["path", "start", "end"]
+        )
+        scores = pd.DataFrame([(counts + 1) / len(known)] * len(asked), index)
+        for name, season in zip(ranks, (None, False, True), strict=True):
+            step = kagkeras.CallFilter(
+                threshold=1e-12, occurrences=None if season is None else known, season=bool(season)
+            )
+            found = step.apply(scores, asked.assign(path=index.get_level_values("path")))
+            found["rank"] = found.groupby("path")["score"].rank(ascending=False)
+            truth = pd.DataFrame(
+                {"path": index.get_level_values("path"), "label": asked["label"].array}
+            )
+            ranks[name] += found.merge(truth)["rank"].tolist()
+    return [
+        {
+            "ranking": name,
+            "records": len(r),
+            "first": np.mean(np.array(r) <= 1),
+            "in top 5": np.mean(np.array(r) <= 5),
+            "mean rank": np.mean(r),
+        }
+        for name, r in ranks.items()
+    ]
+
+
+def main() -> None:
+    parts = ["accuracy", "alarms", "predict", "memory", "embedder", "prior", "recipe"]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--birdnet", type=Path, required=True, help="BirdNET 2.4 as a TFLite file")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--model", type=Path, help="keep the fitted model here, or use this one")
+    args = parser.parse_args()
+    soundscape = str(args.data / "soundscapes/audio/SSW51.mp3")
+    with tempfile.TemporaryDirectory() as scratch:
+        file = args.model or Path(scratch, "model.kagkeras")
+        if "accuracy" in args.parts:
+            runs = [alone(ours, args.data, {"random_state": s}, file) for s in range(args.seeds)]
+            show("kagkeras", pd.concat([pd.DataFrame(runs), pd.DataFrame(runs).agg(["mean"])]))
+        elif not file.exists() and {"alarms", "predict", "memory"} & set(args.parts):
+            alone(ours, args.data, {"random_state": 0}, file)
+        if "alarms" in args.parts:
+            show("False alarms an hour", [alone(false_alarms, args.data, file)])
+        if "predict" in args.parts:
+            short = list(tables(args.data)[1]["path"][:20])
+            inputs = {
+                "one of 20 s": short[:1],
+                "20 short Ogg": short,
+                "10-minute MP3": [soundscape],
+            }
+            speeds = alone(our_speeds, file, inputs) | alone(peer_speeds, args.birdnet, inputs)
+            show("Files to detections, seconds", speeds)
+        if "memory" in args.parts:
+            show("A long WAV", [alone(long_file, file, soundscape, repeats) for repeats in (1, 60)])
+        if "embedder" in args.parts:
+            params = {"backbone": args.birdnet, "random_state": 0}
+            show("kagkeras on BirdNET", [alone(ours, args.data, params, Path(scratch, "other"))])
+            show(
+                "Logistic regression on BirdNET",
+                [alone(logistic_regression, args.data, args.birdnet)],
+            )
+        if "prior" in args.parts:
+            show("The prior, for held-out recordists", prior_ranks(args.data))
+        if "recipe" in args.parts:
+            show("Recipe in PyTorch", [alone(recipe, args.data)])
+
+
+if __name__ == "__main__":
+    main()
