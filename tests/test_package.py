@@ -121,6 +121,9 @@ def test_training_and_prediction_run_on_jax(tmp_path):
         np.save(folder / "scores", model.predict_scores(test))
         pretrained = tiny_classifier(backbone=B0, image_size=32, epochs=1, frozen_stages=6)
         assert pretrained.fit(train).history_["loss"].notna().all()
+        from tests.sounds import easy_recordings, tiny_detector
+        calls = easy_recordings(folder / "calls", 48)
+        assert tiny_detector().fit(calls).score(calls) > 0.9
     """
     run_python(code, tmp_path, env={"KERAS_BACKEND": "jax"})
     scores = kagkeras.load(tmp_path / "model").predict_scores(sorted(tmp_path.glob("1_*.png")))

@@ -1,6 +1,7 @@
 """One way to run a network, whichever library does the work."""
 
 import itertools
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Protocol
@@ -50,6 +51,7 @@ class KerasEngine:
         self.name = f"Keras {policy}"
         self._batch_size = batch_size
         self._model = copy_model(model)
+        self._lock = threading.Lock()
         set_policy(self._model, policy)
 
     def run(self, samples: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -58,4 +60,6 @@ class KerasEngine:
             # Each new batch size is compiled anew, so only powers of two are let through.
             size = min(self._batch_size, 1 << (len(batch) - 1).bit_length())
             padded = np.stack(batch + batch[-1:] * (size - len(batch)))
-            yield from np.asarray(self._model.predict_on_batch(padded), np.float32)[: len(batch)]
+            with self._lock:  # on JAX, a call uses up the state that another would read
+                outputs = self._model.predict_on_batch(padded)
+            yield from np.asarray(outputs, np.float32)[: len(batch)]

@@ -113,7 +113,7 @@ def test_merging_covers_the_same_time_with_no_two_detections_touching(seed):
     assert merged["path"].unique().tolist() == ["b", "a"]
     for (path, label), rows in merged.groupby(["path", "label"]):
         assert (rows["start"].to_numpy()[1:] > rows["end"].to_numpy()[:-1]).all()
-        assert rows["score"].max() == pytest.approx(scores.loc[path, label].max())
+        assert rows["score"].max() == pytest.approx(scores.sort_index().loc[path, label].max())
 
 
 def test_allowed_species_and_names_that_the_model_lacks():
