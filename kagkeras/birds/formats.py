@@ -15,7 +15,7 @@ from kagkeras.birds.timeline import ROW_SECONDS
 from kagkeras.errors import InputError, some
 from kagkeras.media.audio import SUFFIXES
 from kagkeras.tables.checking import as_table, column
-from kagkeras.tables.reading import column_name, read_cells, read_text, resolved
+from kagkeras.tables.reading import bare, column_name, read_cells, read_text, resolved
 from kagkeras.tables.values import numbers
 
 File = str | os.PathLike[str]
@@ -37,7 +37,6 @@ def read_raven(path: File, audio: File | None = None, *, label: str | None = Non
     name. ``label`` names the column of species, if it isn't a usual one.
     """
     cells = read_cells(path, "begin_time_(s)", quoted=False)
-    cells = cells.replace(r'^"(.*)"$', r"\1", regex=True)  # as a spreadsheet saves a comma
     with _naming(path):
         if "view" in cells and "selection" in cells:  # a selection is listed once for each view
             cells = cells.drop_duplicates(cells.columns.intersection(_RAVEN_IDENTITY))
@@ -68,7 +67,7 @@ def read_audacity(path: File, audio: File | None = None) -> pd.DataFrame:
     The recording is ``audio``, or the one beside the track with the same name.
     """
     rows = {
-        number: [*(cell.strip() for cell in line.split("\t", 2)), "", ""][:3]
+        number: [*map(bare, line.split("\t", 2)), "", ""][:3]
         for number, line in enumerate(read_text(path).split("\n"), 1)
         if line.strip() and not line.startswith("\\")  # such a line holds frequencies
     }

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from numbers import Real
@@ -134,14 +135,14 @@ def _refuse_near_twins(names: np.ndarray, labels: pd.Series) -> None:
     spellings = defaultdict(list)
     for name in names:
         if isinstance(name, str):
-            spellings[" ".join(name.casefold().split())].append(name)
+            spellings[" ".join(unicodedata.normalize("NFKC", name).casefold().split())].append(name)
     for twins in spellings.values():
         if len(twins) > 1:
             counts = labels[labels.isin(twins)].astype(object).value_counts()
             rows = labels.index[(labels == counts.index[-1]).to_numpy()]
             raise InputError(
-                f"The labels {' and '.join(map(repr, twins))} differ only in case or spaces "
-                f"({counts.index[-1]!r} is in row {some(rows)}). Spell each class one way."
+                f"The labels {' and '.join(map(repr, twins))} differ only in case, spaces or "
+                f"encoding ({counts.index[-1]!r} is in row {some(rows)}). Spell each class one way."
             )
 
 

@@ -37,7 +37,7 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
 def read_cells(path: str | os.PathLike[str], key: str, *, quoted: bool = True) -> pd.DataFrame:
     """The cells, as text, below the first row that has a column named ``key``.
 
-    Unless the format is ``quoted``, a quotation mark is a character like any other.
+    Unless the format is ``quoted``, a quotation mark never joins cells or rows.
     """
     text = read_text(path)
     try:
@@ -62,6 +62,11 @@ def resolved(paths: pd.Series, table_path: str | os.PathLike[str]) -> pd.Series:
         lambda cell: str(folder / os.path.expanduser(cell.replace("\\", "/"))),  # noqa: PTH111
         na_action="ignore",
     )
+
+
+def bare(cell: str) -> str:
+    """A cell without its outer spaces, or the pair of quotes that R or a spreadsheet put on it."""
+    return re.sub(r'^"(.*)"$', r"\1", cell.strip())
 
 
 def column_name(cell: str) -> str:
@@ -89,7 +94,7 @@ def _rows(lines: list[str], separator: str, number: int, quoted: bool) -> list[R
     )
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
+            cells = [cell.strip() if quoted else bare(cell) for cell in cells]
             if any(cells):
                 rows.append((number, cells))
             number += 1

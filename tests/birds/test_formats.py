@@ -82,7 +82,7 @@ def test_a_skipped_file_is_never_written_as_silence(tmp_path):
 
 def test_raven_keeps_rows_with_quotes_and_recordings_of_one_name_apart(tmp_path):
     lines = [
-        "Begin Time (s)|End Time (s)|Begin Path|File Offset (s)|Species|Notes",
+        '"Begin Time (s)"|End Time (s)|Begin Path|File Offset (s)|"Species"|Notes',
         r'1|2|D:\north\f.wav|1|owl|"faint',
         r'3|4|D:\south\f.wav|3|"tit, blue"|loud"',
     ]

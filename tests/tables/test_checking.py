@@ -45,6 +45,8 @@ def test_bad_input_is_explained(X, y, message):
 def test_two_spellings_of_a_class_are_refused():
     with pytest.raises(InputError, match=r"'Rust ' is in row 2"):
         find_classes(pd.Series(["rust", "rust", "Rust ", "spot"]))
+    with pytest.raises(InputError, match="encoding"):
+        find_classes(pd.Series(["m\u00e9sange", "me\u0301sange"]))
     with pytest.raises(InputError, match=r"'Rust' is in row 1"):
         class_numbers(
             pd.Series(["spot", "Rust"]), np.array(["rust", "spot"], object), allow_new=True
