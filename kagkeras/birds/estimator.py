@@ -217,6 +217,7 @@ class BirdCallDetector(Estimator):
         self.classes_ = labels.species_of(table)
         self.postprocessor.check_classes(self.classes_)
         refuse_no_contrast(labels.spans_by_file(table, self.classes_), self.classes_)
+        whereabouts([], table)
         if validation is not None:
             labels.spans_by_file(validation, self.classes_)
             whereabouts([], validation)
@@ -273,9 +274,9 @@ class BirdCallDetector(Estimator):
 
     def _training_records(self, table: pd.DataFrame) -> dict[str, Any]:
         """Where and when each species was recorded. Sites may be secret, so only on request."""
-        places = whereabouts(list(table["path"].unique()), table).drop(columns="clock")
         if not isinstance(self.postprocessor.occurrences, str):
             return {}
+        places = whereabouts(list(table["path"].unique()), table).drop(columns="clock")
         if places["latitude"].isna().all():
             raise InputError('occurrences="training" needs latitude and longitude in the table.')
         heard = table[labels.calls(table)][["path", "label"]].drop_duplicates()

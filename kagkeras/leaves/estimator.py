@@ -26,7 +26,7 @@ from kagkeras.runtime.engine import make_engine
 from kagkeras.runtime.export import Signature, photo_signature
 from kagkeras.settings import NONE, Rule, instance, number, one_of
 from kagkeras.tables.checking import class_numbers, find_classes
-from kagkeras.tables.splitting import linked_rows
+from kagkeras.tables.splitting import separable_units
 from kagkeras.training.augment import RandomCrop, RandomFlip, RandomLight
 
 _AUGMENT = (RandomCrop(), RandomFlip(), RandomLight())
@@ -158,9 +158,7 @@ class NoisyLeafClassifier(PhotoEstimator):
         given: np.ndarray,
         seed: int,
     ) -> Evidence:
-        units = linked_rows(table, self.group_column)
-        if not units.any():  # a single group can't be held out, so part it by file
-            units = linked_rows(table, None)
+        units = separable_units(table, self.group_column)
         extractor = feature_extractor(backbone)
         engine = make_engine(extractor, precision=self.precision, batch_size=self.batch_size)
         order = np.random.default_rng(seed).permutation(len(paths))

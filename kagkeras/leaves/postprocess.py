@@ -7,7 +7,7 @@ import pandas as pd
 
 from kagkeras.errors import InputError, some
 from kagkeras.postprocessing import Postprocessor
-from kagkeras.settings import AUTO, Rule, number, one_of
+from kagkeras.settings import AUTO, Rule, dict_of, number, one_of
 from kagkeras.tables.checking import class_numbers
 
 Shares = dict[Any, float] | Literal["auto", "uniform"]
@@ -16,7 +16,7 @@ Shares = dict[Any, float] | Literal["auto", "uniform"]
 def _shares_rule(share: Rule) -> Rule:
     return Rule(
         f"a dict from each class to {share.expected}, not all 0",
-        lambda v: isinstance(v, dict) and all(map(share.accepts, v.values())) and any(v.values()),
+        lambda v: dict_of(share).accepts(v) and any(v.values()),
     ) | one_of("auto", "uniform")
 
 

@@ -90,6 +90,12 @@ def linked_rows(table: pd.DataFrame, group_column: str | None) -> np.ndarray:
     return pd.factorize(connected_components(links, directed=False)[1][files])[0]
 
 
+def separable_units(table: pd.DataFrame, group_column: str) -> np.ndarray:
+    """As `linked_rows`, but a single group, which can't be held out, is parted by file."""
+    units = linked_rows(table, group_column)
+    return units if units.any() else linked_rows(table, None)
+
+
 def assign_folds(
     units: np.ndarray, classes: np.ndarray, n_folds: int, random_state: Any
 ) -> np.ndarray:
@@ -111,9 +117,7 @@ def assign_folds(
 
 def hold_out(table: pd.DataFrame, group_column: str, share: float, seed: int) -> np.ndarray:
     """Mark about this share of the files and groups, leaving most of each label's rows unmarked."""
-    units, classes = linked_rows(table, group_column), pd.factorize(table["label"])[0]
-    if not units.any():  # a single group can't be held out, so part it by file
-        units = linked_rows(table, None)
+    units, classes = separable_units(table, group_column), pd.factorize(table["label"])[0]
     folds = assign_folds(units, classes, round(1 / share), seed) if share else units * 0
     totals, best = np.bincount(classes), np.zeros(len(table), bool)
     for fold in np.unique(folds):
