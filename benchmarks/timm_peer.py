@@ -26,7 +26,8 @@ def network(classes: int) -> torch.nn.Module:
     model = timm.create_model(
         "tf_efficientnet_b0.ns_jft_in1k", pretrained=True, num_classes=classes
     )
-    torch.nn.init.zeros_(model.classifier.weight)  # timm's start is far too large for few classes
+    if classes:  # timm's start is far too large for few classes
+        torch.nn.init.zeros_(model.classifier.weight)
     return model.to(memory_format=torch.channels_last)
 
 

@@ -7,33 +7,57 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kagkeras import birds, datasets, errors, losses, metrics
+    from kagkeras import birds, datasets, errors, individuals, losses, metrics
     from kagkeras.base import load
     from kagkeras.birds.estimator import BirdCallDetector
     from kagkeras.birds.front_end import PCEN, Mel
     from kagkeras.birds.postprocess import CallFilter
+    from kagkeras.individuals.cropping.estimator import BoxCropper
+    from kagkeras.individuals.estimator import IndividualMatcher
+    from kagkeras.individuals.postprocess import CandidateRanker, ClassBalancing
+    from kagkeras.individuals.techniques import ArcFace, Distillation, PseudoLabels
     from kagkeras.leaves.estimator import NoisyLeafClassifier
     from kagkeras.leaves.postprocess import ShareCorrection
     from kagkeras.leaves.samples import SoftLabels
     from kagkeras.media.images import read_image
     from kagkeras.tables.reading import read_table
     from kagkeras.tables.splitting import GroupedKFold
-    from kagkeras.training.augment import Augmentation, RandomCrop, RandomFlip, RandomLight
+    from kagkeras.training.augment import (
+        Augmentation,
+        RandomAffine,
+        RandomBlur,
+        RandomColour,
+        RandomCrop,
+        RandomFlip,
+        RandomLight,
+        RandomNoise,
+    )
     from kagkeras.training.optimizers import StepDecay, WarmupCosine
 
 __version__ = "0.1.0"
 
 __all__ = [
     "PCEN",
+    "ArcFace",
     "Augmentation",
     "BirdCallDetector",
+    "BoxCropper",
     "CallFilter",
+    "CandidateRanker",
+    "ClassBalancing",
+    "Distillation",
     "GroupedKFold",
+    "IndividualMatcher",
     "Mel",
     "NoisyLeafClassifier",
+    "PseudoLabels",
+    "RandomAffine",
+    "RandomBlur",
+    "RandomColour",
     "RandomCrop",
     "RandomFlip",
     "RandomLight",
+    "RandomNoise",
     "ShareCorrection",
     "SoftLabels",
     "StepDecay",
@@ -41,6 +65,7 @@ __all__ = [
     "birds",
     "datasets",
     "errors",
+    "individuals",
     "load",
     "losses",
     "metrics",
@@ -50,16 +75,27 @@ __all__ = [
 
 # Where each public name is defined. The others in __all__ are modules.
 _HOMES = {
+    "ArcFace": "individuals.techniques",
     "Augmentation": "training.augment",
     "BirdCallDetector": "birds.estimator",
+    "BoxCropper": "individuals.cropping.estimator",
     "CallFilter": "birds.postprocess",
+    "CandidateRanker": "individuals.postprocess",
+    "ClassBalancing": "individuals.postprocess",
+    "Distillation": "individuals.techniques",
     "GroupedKFold": "tables.splitting",
+    "IndividualMatcher": "individuals.estimator",
     "Mel": "birds.front_end",
     "NoisyLeafClassifier": "leaves.estimator",
     "PCEN": "birds.front_end",
+    "PseudoLabels": "individuals.techniques",
+    "RandomAffine": "training.augment",
+    "RandomBlur": "training.augment",
+    "RandomColour": "training.augment",
     "RandomCrop": "training.augment",
     "RandomFlip": "training.augment",
     "RandomLight": "training.augment",
+    "RandomNoise": "training.augment",
     "ShareCorrection": "leaves.postprocess",
     "SoftLabels": "leaves.samples",
     "StepDecay": "training.optimizers",

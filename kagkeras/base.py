@@ -1,191 +1,43 @@
 """The contract that every estimator follows, written once."""
 
-import copy
 import os
-import weakref
-import zlib
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Collection
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 import kagkeras
-from kagkeras.backend import keras
 from kagkeras.errors import InputError, ModelFileError, some
-from kagkeras.nn.backbones import Backbone, Source
-from kagkeras.nn.precision import PRECISIONS
+from kagkeras.learner import Learner
 from kagkeras.postprocessing import Postprocessor
 from kagkeras.runtime import modelfile
 from kagkeras.runtime.codec import class_name
-from kagkeras.runtime.engine import Engine, make_engine
-from kagkeras.runtime.export import Signature, write_saved_model
-from kagkeras.settings import (
-    AUTO,
-    FLAG,
-    NONE,
-    PATH,
-    Rule,
-    Settings,
-    instance,
-    integer,
-    list_of,
-    number,
-    one_of,
-)
+from kagkeras.settings import Settings
 from kagkeras.tables.checking import as_table, with_labels
-from kagkeras.training.checkpoint import Checkpoint, fingerprint
-from kagkeras.training.loader import Samples
-from kagkeras.training.loop import Network, Plan, train
-from kagkeras.training.optimizers import Schedule, WarmupCosine
-
-# Models that callers have had in hand. Only those need their weights checked before each use of
-# the compiled engine, which takes longer than predicting one photo.
-_LENT: weakref.WeakSet[keras.Model] = weakref.WeakSet()
 
 
-@dataclass
-class Run:
-    """What one call of ``fit`` hands to a job."""
-
-    table: pd.DataFrame
-    validation: pd.DataFrame | None
-    seed: int
-    checkpoint: Checkpoint | None
-
-
-class Estimator(Settings):
+class Estimator(Learner):
     """Base of all estimators: table, samples, network, score table, answers.
 
-    A job sets ``_suffixes``, gives ``postprocessor`` a default, and
-    implements ``_fit``, ``_scores``, ``_metric`` and ``_signature``.
+    A job sets ``_suffixes``, gives ``postprocessor`` a default, and implements ``_fit``, which
+    sets ``classes_`` and ``learned_``, ``_scores``, ``_metric`` and ``_signature``.
 
     Parameters
     ----------
-    backbone : str, path or keras.Model
-        A timm name, a folder of timm weights, or a model that takes RGB from 0 to 255.
-    epochs : int or "auto"
-        Passes over the data. ``"auto"`` gives a small data set more.
-    batch_size : int
-    learning_rate : float
-        AdamW's highest rate.
-    schedule : WarmupCosine, StepDecay or None
-        None keeps the rate constant, and lets callbacks change it.
-    weight_decay : float
-    frozen_stages : int or "auto"
-        Leading stages of the backbone that aren't trained.
-    freeze_batch_norm : bool
-        Keep the pretrained statistics.
-    freeze_depthwise : bool
-        Keep the depthwise convolutions, which hold few weights but are slow to train on a CPU.
-    accumulation_steps : int
-        Batches whose gradients are averaged for each update.
-    ema : float
-        The share of the run that a moving average of the weights remembers; 0 turns it off.
-    precision : {"auto", "float32", "mixed_bfloat16", "mixed_float16"}
-    callbacks : list of keras.callbacks.Callback or None
-    checkpoint_dir : path or None
-        Where an unfinished fit keeps its last epoch, to resume when it is run again.
-    group_column : str
-        Rows that share a value here are never parted when data is held out.
-    on_error : {"raise", "skip"}
-        What to do about files that can't be read.
     postprocessor : Postprocessor
-    random_state : int, RandomState or None
-    verbose : int
-        0 hides the progress bars.
+
+    The others are those of `kagkeras.learner.Learner`.
 
     Attributes
     ----------
     classes_ : ndarray
-    model_ : keras.Model
-    history_ : DataFrame
-        One row for each epoch.
-    skipped_ : DataFrame
-        ``path`` and ``reason`` of the files that ``fit`` left out.
     """
 
-    backbone: Source = "tf_efficientnet_b0.ns_jft_in1k"
-    epochs: int | Literal["auto"] = "auto"
-    batch_size: int = 16
-    learning_rate: float = 5e-4
-    schedule: Schedule | None = field(default_factory=WarmupCosine)
-    weight_decay: float = 0.01
-    frozen_stages: int | Literal["auto"] = "auto"
-    freeze_batch_norm: bool = True
-    freeze_depthwise: bool = True
-    accumulation_steps: int = 1
-    ema: float = 0.0
-    precision: str = "auto"
-    callbacks: Sequence[keras.callbacks.Callback] | None = None
-    checkpoint_dir: str | os.PathLike[str] | None = None
-    group_column: str = "group"
-    on_error: Literal["raise", "skip"] = "raise"
     postprocessor: Postprocessor
-    random_state: int | np.random.RandomState | None = None
-    verbose: int = 1
 
-    _rules: ClassVar[dict[str, Rule]] = {
-        "backbone": instance((str, os.PathLike, keras.Model), "a timm name, folder or Keras model"),
-        "epochs": integer(1) | AUTO,
-        "batch_size": integer(1),
-        "learning_rate": number(0, ends="(]"),
-        "schedule": instance(Schedule, "a WarmupCosine, a StepDecay") | NONE,
-        "weight_decay": number(0),
-        "frozen_stages": integer(0) | AUTO,
-        "freeze_batch_norm": FLAG,
-        "freeze_depthwise": FLAG,
-        "accumulation_steps": integer(1),
-        "ema": number(0, 0.5),
-        "precision": one_of(*PRECISIONS),
-        "callbacks": list_of(keras.callbacks.Callback, "Keras callbacks") | NONE,
-        "checkpoint_dir": PATH | NONE,
-        "group_column": instance(str, "a column name"),
-        "on_error": one_of("raise", "skip"),
-        "random_state": integer(0, 2**32 - 1)
-        | instance(np.random.RandomState, "a RandomState")
-        | NONE,
-        "verbose": integer(0) | FLAG,
-    }
     _label_column: ClassVar[str] = "label"
-    _suffixes: ClassVar[Collection[str]]
-    # Parameters that don't change the trained weights, so that a fit resumes across them.
-    _cosmetic: ClassVar[Collection[str]] = (
-        "callbacks",
-        "checkpoint_dir",
-        "postprocessor",
-        "verbose",
-    )
-
-    def fit(self, X: Any, y: Any = None, *, validation: pd.DataFrame | None = None) -> Self:
-        """Train on a table of files and labels. If it fails, an earlier fit is left whole.
-
-        Parameters
-        ----------
-        X : DataFrame, paths or folder
-        y : array-like, optional
-            Stands for the label column.
-        validation : DataFrame, optional
-            A labelled table that is scored after each epoch, for ``history_`` and callbacks.
-        """
-        self.check_params()
-        setters = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
-        if self.schedule and any(isinstance(c, setters) for c in self.callbacks or []):
-            raise InputError(
-                "callbacks: one of them sets the learning rate, so pass schedule=None."
-            )
-        table = self._labelled(X, y)
-        run = self._begin(table, self._validation_table(validation))
-        draft = type(self)(**self.get_params(deep=False))
-        draft._fit(run)
-        self.__dict__.update(draft.learned_state())
-        if run.checkpoint:
-            run.checkpoint.remove()
-        return self
+    _cosmetic: ClassVar[Collection[str]] = (*Learner._cosmetic, "postprocessor")
 
     def predict_scores(self, X: Any) -> pd.DataFrame:
         """The network's scores, with one column for each class, in ``classes_`` order."""
@@ -222,36 +74,10 @@ class Estimator(Settings):
         self.learned_: dict[str, Any] = {**self.learned_, **learned}
         return self
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, atomically, that `kagkeras.load` reads. Callbacks are left out."""
-        check_is_fitted(self)
-        modelfile.write(self, path)
-
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Write a TensorFlow SavedModel that gives the scores of `predict_scores`."""
-        self._check_ready()
-        write_saved_model(path, self._model, self._signature(), self.classes_)
-
-    @property
-    def model_(self) -> keras.Model:
-        """The trained Keras model. Changes to its weights show in the next prediction."""
-        _LENT.add(self._model)
-        return self._model
-
-    @property
-    def _model(self) -> keras.Model:
-        check_is_fitted(self)
-        return vars(self)["model_"]
-
     @property
     def postprocessor_(self) -> Any:
         """``postprocessor`` with the learned values filled in."""
         return self.postprocessor.filled(self.learned_)
-
-    def _fit(self, run: Run) -> None:
-        """Set ``classes_``, ``skipped_`` and ``learned_``, and call `_train`."""
-        self.classes_: np.ndarray
-        raise NotImplementedError
 
     def _scores(self, table: pd.DataFrame) -> pd.DataFrame:
         raise NotImplementedError
@@ -259,113 +85,22 @@ class Estimator(Settings):
     def _metric(self, scores: pd.DataFrame, table: pd.DataFrame) -> float:
         raise NotImplementedError
 
-    def _signature(self) -> Signature:
-        raise NotImplementedError
-
     def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
         """What ``tune`` learns from a labelled table."""
         return self.postprocessor.learn(self._scores(table), table)
 
-    def _freeze(self, backbone: Backbone) -> keras.KerasTensor | None:
-        return backbone.freeze(
-            self.frozen_stages, batch_norm=self.freeze_batch_norm, depthwise=self.freeze_depthwise
-        )
-
-    def _epochs(self, auto: int) -> int:
-        return auto if self.epochs == "auto" else self.epochs
-
-    def _train(
-        self,
-        run: Run,
-        network: Network,
-        samples: Samples,
-        validation: Samples | None,
-        epochs: int,
-        rate: float = 1.0,
-    ) -> None:
-        """Train the network, and set ``model_`` and ``history_``.
-
-        A second call goes on from the first, with the schedule anew at ``rate`` times its height.
-        """
-        known: dict[str, Any] = (
-            vars(self) | vars(run) | {"epochs": epochs, "learning_rate": self.learning_rate * rate}
-        )
-        earlier = [self.history_] if "history_" in known else []
-        if earlier:
-            known["seed"] += 1
-            known["checkpoint"] = run.checkpoint and run.checkpoint.next_phase()
-        plan = Plan(**{entry.name: known[entry.name] for entry in fields(Plan)})
-        history = pd.concat([*earlier, train(network, samples, validation, plan)])
-        self.history_: pd.DataFrame = history.set_axis(
-            pd.RangeIndex(1, len(history) + 1, name="epoch")
-        )
-        self.__dict__["model_"] = network.model
-        if self.callbacks:
-            _LENT.add(network.model)
-
-    def _engine(self) -> Engine:
-        """The compiled ``model_``. It is kept until the precision or any weight changes."""
-        weights = self._model.weights if self._model in _LENT else []
-        checksums = [zlib.crc32(np.ravel(weight.numpy()).data) for weight in weights]
-        key = (self._model, checksums, self.precision, self.batch_size)
-        if vars(self).get("_compiled", (None,))[0] != key:
-            engine = make_engine(self._model, precision=self.precision, batch_size=self.batch_size)
-            self._compiled = (key, engine)
-        return self._compiled[1]
-
     def _columns(self) -> pd.Index:
+        self.classes_: np.ndarray
         return pd.Index(self.classes_, dtype=self.classes_.dtype)
 
     def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
         return with_labels(as_table(X, self._suffixes), self._label_column, y)
 
-    def _validation_table(self, validation: Any) -> pd.DataFrame | None:
-        (instance(pd.DataFrame, "a labelled table") | NONE).check("validation", validation)
-        try:
-            return None if validation is None else self._labelled(validation, None)
-        except InputError as error:
-            raise InputError(f"validation: {error}") from None
-
-    def _check_ready(self) -> None:
-        check_is_fitted(self)
-        self.check_params()
-
-    def _begin(self, table: pd.DataFrame, validation: pd.DataFrame | None) -> Run:
-        source = np.random.RandomState() if self.random_state is None else self.random_state
-        seed = int(check_random_state(source).randint(2**31))
-        if self.checkpoint_dir is None:
-            return Run(table, validation, seed, None)
-        params = {k: v for k, v in self.get_params(deep=False).items() if k not in self._cosmetic}
-        digest = fingerprint([type(self).__name__, params, table, validation])
-        checkpoint = Checkpoint(self.checkpoint_dir, digest)
-        begun = checkpoint.seed()
-        return Run(table, validation, seed if begun is None else begun, checkpoint)
-
-    def stored_state(self) -> dict[str, Any]:
-        return {**super().stored_state(), "callbacks": None}
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = {k: v for k, v in super().__getstate__().items() if k != "_compiled"}
-        # Used callbacks hold open files and the like.
-        return {**state, "callbacks": None} if self.learned_state() else state
-
-    def __sklearn_clone__(self) -> Self:
-        params = {**self.get_params(deep=False), "callbacks": None}
-        twin = type(self)(**{name: clone(value, safe=False) for name, value in params.items()})
-        twin.callbacks = self.callbacks and [copy.copy(callback) for callback in self.callbacks]
-        return twin
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        tags.input_tags.two_d_array = False
-        return tags
-
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The estimator that ``save`` wrote. It uses no network and runs no stored code."""
     estimator = modelfile.read(path, _find_class)
-    if not isinstance(estimator, Estimator):
+    if not isinstance(estimator, Learner):
         raise ModelFileError(f"{path} holds no estimator.")
     return estimator
 

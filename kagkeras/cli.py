@@ -8,7 +8,11 @@ import kagkeras
 from kagkeras import demos
 from kagkeras.errors import KagkerasError
 
-_DEMOS: dict[str, Callable[..., None]] = {"leaves": demos.leaves, "birds": demos.birds}
+_DEMOS: dict[str, Callable[..., None]] = {
+    "leaves": demos.leaves,
+    "individuals": demos.individuals,
+    "birds": demos.birds,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

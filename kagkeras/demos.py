@@ -42,5 +42,23 @@ def birds(backbone: str | None, recordings: int = 60) -> None:
     print(found[columns].to_string(index=False, float_format="{:.2f}".format))
 
 
+def individuals(backbone: str | None, photos: int = 320) -> None:
+    """Learn a catalogue of spotted fish, then match new photos, some of fish never seen."""
+    with tempfile.TemporaryDirectory(prefix="kagkeras-demo-") as folder:
+        known = max(2, photos // 8)
+        print(f"Drawing 8 photos each of {known} spotted fish to train on.", flush=True)
+        train = kagkeras.datasets.make_individuals(folder, known, 8, random_state=0)
+        test = kagkeras.datasets.make_individuals(folder, known + known // 4, 2, random_state=1)
+        small = {"image_size": 96, "epochs": 20, **_params(backbone)}
+        model = kagkeras.IndividualMatcher(**small).fit(train)
+        print(f"\nMAP@5 on {len(test)} new photos, a fifth of new fish: {model.score(test):.3f}")
+        shown = test.iloc[[0, 2, -1]]
+        top = model.predict_top(shown, k=3).assign(truth=shown["individual"])
+
+    print("The candidates for two known fish and a new one:\n")
+    columns = ["truth", "rank", "individual", "score"]
+    print(top[columns].to_string(index=False, float_format="{:.2f}".format))
+
+
 def _params(backbone: str | None) -> dict[str, Any]:
     return {"random_state": 0, **({"backbone": backbone} if backbone else {})}

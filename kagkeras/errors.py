@@ -1,6 +1,7 @@
 """The errors that kagkeras raises for problems a user can fix."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class KagkerasError(Exception):
@@ -51,6 +52,17 @@ class ModelFileError(KagkerasError, ValueError):
 
 class TrainingError(KagkerasError, ArithmeticError):
     """Training diverged."""
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put a file's or parameter's name before the message of an `InputError` raised inside."""
+    try:
+        yield
+    except (MediaError, UnreadableFilesError):
+        raise
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def some(items: Iterable[object], limit: int = 10) -> str:

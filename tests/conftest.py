@@ -1,5 +1,6 @@
 import pytest
 
+from tests.animals import tinted_animals, tiny_cropper, tiny_matcher, white_squares
 from tests.helpers import tinted_photos, tiny_classifier
 from tests.sounds import easy_recordings, tiny_detector
 
@@ -29,3 +30,31 @@ def recordings(tmp_path_factory):
 def detector(recordings):
     """Shared between tests, so copy it before changing it."""
     return tiny_detector().fit(recordings)
+
+
+@pytest.fixture(scope="session")
+def herd(tmp_path_factory):
+    return tinted_animals(tmp_path_factory.mktemp("herd"), 96, animals=12)
+
+
+@pytest.fixture(scope="session")
+def sightings(tmp_path_factory):
+    """The herd's twelve animals, and four others."""
+    return tinted_animals(tmp_path_factory.mktemp("sightings"), 48, seed=1, animals=16)
+
+
+@pytest.fixture(scope="session")
+def matcher(herd):
+    """Shared between tests, so copy it before changing it."""
+    return tiny_matcher(epochs=6).fit(herd)
+
+
+@pytest.fixture(scope="session")
+def squares(tmp_path_factory):
+    return white_squares(tmp_path_factory.mktemp("squares"), 48)
+
+
+@pytest.fixture(scope="session")
+def cropper(squares):
+    """Shared between tests, so copy it before changing it."""
+    return tiny_cropper().fit(squares)

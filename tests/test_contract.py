@@ -22,12 +22,14 @@ import kagkeras
 from kagkeras.backend import keras
 from kagkeras.base import Estimator
 from kagkeras.errors import InputError, UnreadableFilesError
+from tests.animals import tinted_animals, tiny_matcher
 from tests.helpers import run_python, same_weights, tinted_photos, tiny_classifier
 from tests.sounds import easy_recordings, tiny_detector
 
 # For each estimator: a tiny instance, a generator of tables, and the label column.
 JOBS = {
     "BirdCallDetector": (tiny_detector, easy_recordings, "label"),
+    "IndividualMatcher": (tiny_matcher, tinted_animals, "individual"),
     "NoisyLeafClassifier": (tiny_classifier, tinted_photos, "label"),
 }
 

@@ -3,10 +3,13 @@
 import re
 import runpy
 import shutil
+from functools import partial
 
 import pytest
+from sklearn.base import clone
 
 import kagkeras
+from tests.animals import tinted_animals, tiny_cropper, tiny_matcher, white_squares
 from tests.helpers import ROOT, tinted_photos, tiny_backbone
 from tests.sounds import easy_recordings, tiny_sound_backbone
 
@@ -31,7 +34,17 @@ def users_folder(tmp_path, monkeypatch):
     sound = {"backbone": tiny_sound_backbone(), "epochs": 8, "learning_rate": 1e-2, "batch_size": 8}
     detector = kagkeras.BirdCallDetector
     monkeypatch.setitem(vars(kagkeras), detector.__name__, lambda **p: detector(**sound | p))
+    white_squares(tmp_path / "boxes", 24).to_csv(tmp_path / "boxes.csv", index=False)
+    for seed, name in enumerate(["catalogue", "sightings", "todays_photos"]):
+        animals = tinted_animals(tmp_path / name, 36, seed, animals=6 + seed)
+        animals.to_csv(tmp_path / f"{name}.csv", index=False)
+    for tiny in (tiny_matcher(), tiny_cropper(epochs=2)):
+        monkeypatch.setitem(vars(kagkeras), type(tiny).__name__, partial(like, tiny))
     monkeypatch.chdir(tmp_path)
+
+
+def like(tiny, **params):
+    return clone(tiny).set_params(**params)
 
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
@@ -39,7 +52,9 @@ def test_the_code_on_a_page_runs(page, users_folder):
     namespace = {}
     for block in blocks(page):
         exec(compile(block, str(page), "exec"), namespace)
-    test = kagkeras.read_table("soundscape_labels.csv" if "bird" in page.name else "test.csv")
+    tables = {"bird": "soundscape_labels", "individuals": "todays_photos", "boxes": "boxes"}
+    name = next((tables[word] for word in tables if word in page.name), "test")
+    test = kagkeras.read_table(f"{name}.csv")
     assert (namespace.get("model") or namespace["search"]).score(test) > 0.6
 
 
@@ -54,6 +69,13 @@ def test_the_bird_example_runs(users_folder, monkeypatch, tmp_path):
     runpy.run_path(str(ROOT / "examples/birds.py"))
     table = kagkeras.birds.read_raven(tmp_path / "output/raven/1_001.Table.1.selections.txt")
     assert table["label"].tolist() == ["whistler"]
+
+
+def test_the_matching_example_runs(users_folder, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.argv", ["individuals.py", "catalogue.csv", "todays_photos", "output"])
+    runpy.run_path(str(ROOT / "examples/individuals.py"))
+    candidates = kagkeras.read_table(tmp_path / "output/candidates.csv")
+    assert len(candidates) == 36 * 5 and candidates["individual"].iloc[5] == "a01"
 
 
 def test_links_lead_somewhere():

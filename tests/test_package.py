@@ -9,15 +9,15 @@ import pytest
 import kagkeras
 from kagkeras.cli import main
 from kagkeras.nn.backbones import load_backbone
-from tests.helpers import B0, ROOT, run_python
+from tests.helpers import B0, ROOT, run_python, tiny_backbone
 from tests.sounds import tiny_sound_backbone
 
 # A module may import from its own row and from the rows below. No job imports another.
-JOBS = ["birds", "leaves"]
+JOBS = ["birds", "individuals", "leaves"]
 LAYERS = [
     ["__init__", "__main__", "cli", "demos", "datasets", "losses", "metrics"],
     JOBS,
-    ["base", "photos", "postprocessing"],
+    ["base", "learner", "photos", "postprocessing"],
     ["training", "runtime"],
     ["nn"],
     ["media", "tables"],
@@ -52,6 +52,7 @@ def test_metrics_tables_and_postprocessing_need_no_tensorflow():
     code = """
         import sys
         from kagkeras import GroupedKFold, ShareCorrection, birds, datasets, metrics, read_table
+        from kagkeras import ArcFace, CandidateRanker, individuals
         assert not {"tensorflow", "keras"} & set(sys.modules)
     """
     run_python(code)
@@ -94,6 +95,13 @@ def test_the_bird_demo_runs(capsys, monkeypatch):
     assert re.search(r"(?s)Row-wise F1 .*: [01]\.\d+.*descender", capsys.readouterr().out)
 
 
+def test_the_matching_demo_runs(capsys, monkeypatch):
+    small = {"backbone": tiny_backbone(), "epochs": 2, "random_state": 0}
+    monkeypatch.setattr("kagkeras.demos._params", lambda _: small)
+    assert main(["demo", "individuals", "--files", "32"]) == 0
+    assert re.search(r"(?s)MAP@5 on 10 .*: [01]\.\d+.*fish_004 +3 ", capsys.readouterr().out)
+
+
 def test_a_users_mistake_is_one_line(capsys):
     assert main(["demo", "--files", "8", "--backbone", "no/such/folder"]) == 1
     assert re.fullmatch(r"kagkeras: backbone: .* is not a folder.*\n", capsys.readouterr().err)
@@ -124,6 +132,12 @@ def test_training_and_prediction_run_on_jax(tmp_path):
         from tests.sounds import easy_recordings, tiny_detector
         calls = easy_recordings(folder / "calls", 48)
         assert tiny_detector().fit(calls).score(calls) > 0.9
+        from tests.animals import tiny_cropper, tiny_matcher, white_squares
+        boxed = white_squares(folder / "boxed", 48)
+        teacher = tiny_matcher(cropper=tiny_cropper()).fit(boxed)
+        assert teacher.score(boxed["path"], boxed["individual"]) > 0.9
+        student = tiny_matcher(distillation=kagkeras.Distillation(teacher=teacher)).fit(boxed)
+        assert student.score(boxed) > 0.9
     """
     run_python(code, tmp_path, env={"KERAS_BACKEND": "jax"})
     scores = kagkeras.load(tmp_path / "model").predict_scores(sorted(tmp_path.glob("1_*.png")))

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from kagkeras.base import Estimator, Run
+from kagkeras.base import Estimator
 from kagkeras.birds import ears, labels
 from kagkeras.birds.export import waveform_signature
 from kagkeras.birds.front_end import BANDS, FRAMES, PCEN, FrontEnd
@@ -21,9 +21,9 @@ from kagkeras.birds.prior import whereabouts
 from kagkeras.birds.samples import CallSamples, Listener, refuse_no_contrast
 from kagkeras.birds.timeline import Timeline
 from kagkeras.errors import InputError, WeightsError
+from kagkeras.learner import Run
 from kagkeras.media import audio
 from kagkeras.media.audio_cache import AudioCache
-from kagkeras.media.checking import FilePass
 from kagkeras.nn.backbones import Backbone, build_backbone
 from kagkeras.nn.layers import Tensor
 from kagkeras.progress import progress
@@ -124,7 +124,8 @@ class BirdCallDetector(Estimator):
         self.hearing_ = self._choose_hearing()
         start, backbone, frozen = self._backbone(run.seed)
         sound = AudioCache(audio.AudioReader(self._ear().rate, self.channel))
-        table, validation = self._check_recordings(run, sound)
+        self._check_files(run, sound.check, lambda _, checked: sound.keep(*checked))
+        table, validation = run.table, run.validation
         self._set_classes(table, validation)
         self.labels_seen_ = table[["path", "start", "end", "label"]].reset_index(drop=True)
         self.learned_ = self._training_records(table)
@@ -182,14 +183,7 @@ class BirdCallDetector(Estimator):
         whereabouts([], table)
         self.postprocessor_.check_classes(self.classes_)
         paths, stop = list(table["path"].unique()), threading.Event()
-        files = FilePass(
-            paths,
-            self._scorer(stop),
-            on_error=self.on_error,
-            title="Listening",
-            verbose=self.verbose,
-            stop=stop,
-        )
+        files = self._pass(paths, self._scorer(stop), "Listening", stop=stop)
         found = iter(list(files))
         nothing = (np.array([0, np.nan]), np.full((1, len(self.classes_)), np.nan, np.float32))
         results = [next(found) if readable else nothing for readable in files.readable]
@@ -256,21 +250,6 @@ class BirdCallDetector(Estimator):
         if len(backbone.stages) > 1:  # the time saved is better spent on more epochs
             backbone.general_stages += 1
         return start, backbone, self._freeze(backbone)
-
-    def _check_recordings(self, run: Run, sound: AudioCache) -> tuple[pd.DataFrame, Any]:
-        """The training and validation rows whose files can be read. Sets ``skipped_``."""
-        tables = [table for table in (run.table, run.validation) if table is not None]
-        paths = list(dict.fromkeys(path for table in tables for path in table["path"]))
-        files = FilePass(
-            paths, sound.check, on_error=self.on_error, title="Checking files", verbose=self.verbose
-        )
-        for checked in files:
-            sound.keep(*checked)
-        self.skipped_ = files.skipped
-        kept = [table[~table["path"].isin(self.skipped_["path"])] for table in tables]
-        if any(table.empty for table in kept):
-            raise InputError("Every recording of a table was skipped, so nothing is left to use.")
-        return kept[0], kept[1] if len(kept) > 1 else None
 
     def _training_records(self, table: pd.DataFrame) -> dict[str, Any]:
         """Where and when each species was recorded. Sites may be secret, so only on request."""

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 from kagkeras.atomic import replacing
 from kagkeras.birds.labels import NOCALL
 from kagkeras.birds.timeline import ROW_SECONDS
-from kagkeras.errors import InputError, some
+from kagkeras.errors import InputError, naming, some
 from kagkeras.media.audio import SUFFIXES
 from kagkeras.tables.checking import as_table, column
 from kagkeras.tables.reading import bare, column_name, read_cells, read_text, resolved
@@ -37,7 +36,7 @@ def read_raven(path: File, audio: File | None = None, *, label: str | None = Non
     name. ``label`` names the column of species, if it isn't a usual one.
     """
     cells = read_cells(path, "begin_time_(s)", quoted=False)
-    with _naming(path):
+    with naming(path):
         if "view" in cells and "selection" in cells:  # a selection is listed once for each view
             cells = cells.drop_duplicates(cells.columns.intersection(_RAVEN_IDENTITY))
         usual = next((name for name in _RAVEN_LABELS if name in cells), "species")
@@ -72,7 +71,7 @@ def read_audacity(path: File, audio: File | None = None) -> pd.DataFrame:
         if line.strip() and not line.startswith("\\")  # such a line holds frequencies
     }
     cells = pd.DataFrame(list(rows.values()), pd.Index(rows, name="row"), ["start", "end", "label"])
-    with _naming(path):
+    with naming(path):
         times = {edge: _times(cells, edge) for edge in ("start", "end")}
         labels = column(cells, "label")
     return pd.DataFrame({"path": _recording(path, audio), **times, "label": labels})
@@ -85,7 +84,7 @@ def read_birdclef(path: File, audio: File | None = None) -> pd.DataFrame:
     Other columns are kept.
     """
     cells = read_cells(path, "row_id")
-    with _naming(path):
+    with naming(path):
         parts = column(cells, "row_id").str.rsplit("_", n=1)
         end = _times(pd.DataFrame({"row_id": parts.str[-1]}), "row_id")
         cells = cells.assign(start=np.maximum(0, end - ROW_SECONDS), end=end)
@@ -219,11 +218,3 @@ def _found(labels: File, name: str) -> str:
     parts = PureWindowsPath(name).parts
     places = [folder / name, *(folder.joinpath(*parts[i:]) for i in range(1, len(parts)))]
     return str(next((place for place in places if place.is_file()), places[-1]))
-
-
-@contextmanager
-def _naming(path: File) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from kagkeras.datasets.drawing import CANVAS, mottled
 from kagkeras.datasets.files import new_paths
 from kagkeras.media.images import resize
 from kagkeras.settings import integer, number
@@ -18,7 +19,6 @@ _MARKS = {
     "mildew": ((215, 225, 210), (0.03, 0.07), (2, 7)),
     "rust": ((205, 120, 30), (0.008, 0.02), (8, 40)),
 }
-_CANVAS = 256
 
 
 def make_leaves(
@@ -72,34 +72,26 @@ def make_leaves(
 def _draw(disease: str, rng: np.random.Generator) -> np.ndarray:
     """A leaf, drawn upright on its own layer and then turned, on soil."""
     green = np.array([70, 135, 55]) + rng.normal(0, 12, 3)
-    leaf = _mottled(green, 12, rng)
-    middle = _CANVAS // 2
+    leaf = mottled(green, 12, rng)
+    middle = CANVAS // 2
     vein = (green + 35).tolist()
-    cv2.line(leaf, (middle, 0), (middle, _CANVAS), vein, 2, cv2.LINE_AA)
-    for y in range(50, _CANVAS + 40, int(rng.integers(22, 34))):
-        for edge in (0, _CANVAS):
+    cv2.line(leaf, (middle, 0), (middle, CANVAS), vein, 2, cv2.LINE_AA)
+    for y in range(50, CANVAS + 40, int(rng.integers(22, 34))):
+        for edge in (0, CANVAS):
             cv2.line(leaf, (middle, y), (edge, y - 80), vein, 1, cv2.LINE_AA)
     colour, radii, counts = _MARKS[disease]
     for _ in range(rng.integers(*counts)):
         centre = (middle + rng.uniform(-1, 1, 2) * (50, 75)).astype(int).tolist()
-        axes = np.ceil(rng.uniform(*radii, 2) * _CANVAS).astype(int).tolist()
+        axes = np.ceil(rng.uniform(*radii, 2) * CANVAS).astype(int).tolist()
         shade = (colour + rng.normal(0, 10, 3)).tolist()
         cv2.ellipse(leaf, centre, axes, rng.uniform(0, 180), 0, 360, shade, -1, cv2.LINE_AA)
 
-    along = np.linspace(0, 1, _CANVAS)[:, None]
+    along = np.linspace(0, 1, CANVAS)[:, None]
     half_width = rng.uniform(75, 105) * np.sin(np.pi * along**1.3).clip(0) ** 0.8
-    outline = (half_width - np.abs(np.arange(_CANVAS) - middle)).clip(0, 1).astype(np.float32)
+    outline = (half_width - np.abs(np.arange(CANVAS) - middle)).clip(0, 1).astype(np.float32)
     pose = cv2.getRotationMatrix2D((middle, middle), rng.uniform(0, 360), rng.uniform(0.85, 1.15))
     pose[:, 2] += rng.uniform(-15, 15, 2)
-    leaf, outline = (cv2.warpAffine(x, pose, (_CANVAS, _CANVAS)) for x in (leaf, outline))
-    soil = _mottled(np.array([115, 90, 70]) + rng.normal(0, 10, 3), 22, rng)
+    leaf, outline = (cv2.warpAffine(x, pose, (CANVAS, CANVAS)) for x in (leaf, outline))
+    soil = mottled(np.array([115, 90, 70]) + rng.normal(0, 10, 3), 22, rng)
     photo = cv2.blendLinear(leaf, soil, outline, 1 - outline)
     return cv2.convertScaleAbs(photo, alpha=rng.uniform(0.75, 1.2))
-
-
-def _mottled(colour: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
-    shades = sum(
-        cv2.resize(rng.normal(0, strength / 2, (cells, cells)), (_CANVAS, _CANVAS))
-        for cells in (5, 20, 90)
-    )
-    return (np.asarray(shades)[..., None] + colour).clip(0, 255).astype(np.uint8)

@@ -9,18 +9,18 @@ import pandas as pd
 from sklearn.utils import ClassifierTags, Tags
 
 from kagkeras.backend import keras
-from kagkeras.base import Run
 from kagkeras.errors import InputError
+from kagkeras.learner import Run
 from kagkeras.leaves.evidence import Evidence, compress, weigh_labels
 from kagkeras.leaves.metric import accuracy
 from kagkeras.leaves.network import LOSSES, classifier, feature_extractor
 from kagkeras.leaves.postprocess import ShareCorrection, shares_of
-from kagkeras.leaves.samples import LeafSamples, SoftLabels
+from kagkeras.leaves.samples import SoftLabels
 from kagkeras.media.images import read_square
 from kagkeras.media.photo_cache import PhotoCache
 from kagkeras.nn.backbones import Backbone, load_backbone
 from kagkeras.parallel import thread_map
-from kagkeras.photos import PhotoEstimator, mean_over_views
+from kagkeras.photos import PhotoEstimator, PhotoSamples, mean_over_views
 from kagkeras.progress import progress
 from kagkeras.runtime.engine import make_engine
 from kagkeras.runtime.export import Signature, photo_signature
@@ -92,13 +92,12 @@ class NoisyLeafClassifier(PhotoEstimator):
         return self.postprocessor_.probabilities(scores)
 
     def _fit(self, run: Run) -> None:
-        tables = [run.table] if run.validation is None else [run.table, run.validation]
-        self._set_classes(*tables)
+        self._set_classes(*run.tables)
         size = self.image_size
         backbone = load_backbone(self.backbone, size, size, seed=run.seed)
         frozen = self._freeze(backbone)
         with PhotoCache(side=size * 3 // 2) as cache:
-            (table, paths), *held_out = self._check_photos(tables, cache)
+            (table, paths), *held_out = self._check_photos(run, cache)
             self._set_classes(table)
             targets = self._one_hot(table)
             evidence = self._weigh_labels(backbone, table, paths, targets.argmax(axis=1), run.seed)
@@ -113,9 +112,8 @@ class NoisyLeafClassifier(PhotoEstimator):
                 batch_size=min(self.batch_size, len(paths)),
                 seed=run.seed,
             )
-            augment = _AUGMENT if isinstance(self.augment, str) else self.augment or ()
-            samples = LeafSamples(paths, targets, size, augment)
-            validation = next((LeafSamples(p, self._one_hot(t), size) for t, p in held_out), None)
+            samples = PhotoSamples(paths, targets, size, self._augmentations(_AUGMENT))
+            validation = next((PhotoSamples(p, self._one_hot(t), size) for t, p in held_out), None)
             self._train(
                 run, network, samples, validation, self._epochs(self._auto_epochs(evidence))
             )
@@ -124,7 +122,7 @@ class NoisyLeafClassifier(PhotoEstimator):
 
     def _scores(self, table: pd.DataFrame) -> pd.DataFrame:
         index = pd.Index(table["path"], name="path")
-        return pd.DataFrame(self._outputs(list(index)), index, self._columns())
+        return pd.DataFrame(self._outputs(self._photos(table)), index, self._columns())
 
     def _metric(self, scores: pd.DataFrame, table: pd.DataFrame) -> float:
         class_numbers(table["label"], self.classes_, allow_new=True)
@@ -134,7 +132,7 @@ class NoisyLeafClassifier(PhotoEstimator):
         return accuracy(table["label"][read], self.postprocess(scores[read]))
 
     def _signature(self) -> Signature:
-        return photo_signature(self._model, self.tta)
+        return photo_signature(self._model, self._views())
 
     def _set_classes(self, table: pd.DataFrame, validation: pd.DataFrame | None = None) -> None:
         self.classes_ = find_classes(table["label"])
@@ -164,7 +162,7 @@ class NoisyLeafClassifier(PhotoEstimator):
         order = np.random.default_rng(seed).permutation(len(paths))
         photos = thread_map(lambda row: read_square(paths[row], self.image_size), order)
         photos = progress(photos, total=len(paths), title="Checking labels", verbose=self.verbose)
-        features = compress(mean_over_views(engine, photos, _PROBE_VIEWS))
+        features = compress(mean_over_views(engine, photos, range(_PROBE_VIEWS)))
         return weigh_labels(features[np.argsort(order)], given, units, seed)
 
     def _auto_epochs(self, evidence: Evidence) -> int:

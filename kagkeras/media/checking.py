@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from threading import Event
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,13 +19,14 @@ class FilePass(Generic[Content]):
     """Iterate over ``read(path)`` for the files that can be read, in order, reading in threads.
 
     At the end, failures raise one `UnreadableFilesError`, or one warning if ``on_error`` is
-    ``"skip"``. ``readable`` and ``skipped`` then say which rows they were.
+    ``"skip"``, or nothing if it is ``"ignore"``, which leaves them to a later pass.
+    ``readable`` and ``skipped`` then say which rows they were.
     """
 
     def __init__(
         self,
-        paths: Sequence[str],
-        read: Callable[[str], Content],
+        paths: Sequence[Any],
+        read: Callable[[Any], Content],
         *,
         on_error: str,
         title: str,
@@ -48,15 +49,15 @@ class FilePass(Generic[Content]):
         ):
             if isinstance(result, MediaError):
                 self._failures[row] = result
-            elif self._on_error == "skip" or not self._failures:
+            elif self._on_error != "raise" or not self._failures:
                 yield result
-        if self._failures:
+        if self._failures and self._on_error != "ignore":
             error = UnreadableFilesError(list(self._failures.values()), total)
-            if self._on_error != "skip":
+            if self._on_error == "raise":
                 raise error
             warnings.warn(f"{error.summary}\nThey were skipped.", stacklevel=2)
 
-    def _attempt(self, path: str) -> Content | MediaError:
+    def _attempt(self, path: Any) -> Content | MediaError:
         try:
             return self._read(path)
         except MediaError as error:

@@ -1,6 +1,7 @@
 """Read a photo as a viewer shows it."""
 
 import io
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,32 +16,59 @@ from kagkeras.errors import MediaError
 
 MAX_PIXELS = 120_000_000
 
+Box = tuple[float, float, float, float]
+
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")
 # HEIC and AVIF are listed so that a folder of them is refused, not silently passed over.
 SUFFIXES = frozenset(
     [".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".heic", ".avif"]
 )
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels"
-_TIFF_BITS_PER_SAMPLE = 258
+_TIFF_BITS_PER_SAMPLE, _ORIENTATION = 258, 274
 
 
-def read_image(path: str | os.PathLike[str], *, at_least: int | None = None) -> np.ndarray:
+def read_image(
+    path: str | os.PathLike[str], *, at_least: int | None = None, box: Box | None = None
+) -> np.ndarray:
     """The upright photo as 8-bit sRGB, of shape (height, width, 3). Transparency shows white.
 
+    ``box`` keeps only that part: x_min, y_min, x_max and y_max, in pixels of the upright photo.
     A JPEG is decoded at 1/2, 1/4 or 1/8 scale if both sides keep ``at_least`` pixels.
     Raises `MediaError` for anything that can't be read whole.
     """
     with _opened(path) as image:
+        stored, wanted = image.size, (at_least or 0, at_least or 0)
+        if box is not None:
+            box = box_inside(path, box, _upright_size(image))
+            share = (at_least or 0) / min(box[2] - box[0], box[3] - box[1])
+            wanted = (math.ceil(share * stored[0]), math.ceil(share * stored[1]))
         if at_least:
-            image.draft(None, (at_least, at_least))
+            image.draft(None, wanted)
+        shrink = round(max(stored) / max(image.size))
         ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(_as_srgb(image))
+        pixels = np.asarray(_as_srgb(image))
+    if box is None:
+        return pixels
+    left, top, right, bottom = (edge / shrink for edge in box)
+    return pixels[int(top) : math.ceil(bottom), int(left) : math.ceil(right)].copy()
 
 
-def stored_pixels(path: str | os.PathLike[str]) -> int:
-    """Width times height, from the header."""
+def upright_size(path: str | os.PathLike[str]) -> tuple[int, int]:
+    """Width and height, from the header."""
     with _opened(path) as image:
-        return image.width * image.height
+        return _upright_size(image)
+
+
+def box_inside(path: str | os.PathLike[str], box: Box, size: tuple[int, int]) -> Box:
+    """The part of a box that is in the photo. One that is mostly outside was drawn on another."""
+    left, top = max(box[0], 0), max(box[1], 0)
+    right, bottom = min(box[2], size[0]), min(box[3], size[1])
+    inside = max(right - left, 0) * max(bottom - top, 0)
+    if not inside or inside < (box[2] - box[0]) * (box[3] - box[1]) / 2:
+        edges = ", ".join(f"{edge:g}" for edge in box)
+        reason = f"the box {edges} is mostly outside its {size[0]} x {size[1]} pixels"
+        raise MediaError(os.fspath(path), reason)
+    return left, top, right, bottom
 
 
 def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -53,9 +81,15 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     return pixels
 
 
-def read_square(path: str | os.PathLike[str], size: int) -> np.ndarray:
-    """The whole photo, resized to ``size`` by ``size``."""
-    return resize(read_image(path, at_least=size * 3 // 2), size, size)
+def read_square(path: str | os.PathLike[str], size: int, box: Box | None = None) -> np.ndarray:
+    """The photo, or the part in ``box``, resized to ``size`` by ``size``."""
+    return resize(read_image(path, at_least=size * 3 // 2, box=box), size, size)
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    # Pillow gives a TIFF's size upright already.
+    turned = image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
+    return (image.height, image.width) if turned else image.size
 
 
 @contextmanager
@@ -69,7 +103,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
-    except MemoryError:
+    except (MemoryError, MediaError):
         raise
     except Exception as error:  # decoders raise many types on damaged data
         raise MediaError(os.fspath(path), _reason(error)) from error

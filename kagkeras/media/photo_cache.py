@@ -1,11 +1,12 @@
 """Small copies of large photos, so that a fit decodes each original only once."""
 
+import math
 import tempfile
 from typing import Self
 
 from PIL import Image
 
-from kagkeras.media.images import read_image, resize, stored_pixels
+from kagkeras.media.images import Box, read_image, resize, upright_size
 
 
 class PhotoCache:
@@ -21,12 +22,12 @@ class PhotoCache:
     def __exit__(self, *exception: object) -> None:
         self._folder.cleanup()
 
-    def add(self, path: str) -> str:
-        """Decode the photo, which checks it, and return the path to use for it from now on."""
-        pixels = read_image(path, at_least=self._side)
+    def add(self, path: str, box: Box | None = None) -> str:
+        """Decode the photo, which checks it, and return the path to read it or its box from."""
+        pixels = read_image(path, at_least=self._side, box=box)
         scale = min(1, self._side / min(pixels.shape[:2]))
         height, width = (round(side * scale) for side in pixels.shape[:2])
-        if stored_pixels(path) < 2 * height * width:
+        if box is None and math.prod(upright_size(path)) < 2 * height * width:
             return path
         with tempfile.NamedTemporaryFile(dir=self._folder.name, delete=False) as file:
             small = Image.fromarray(resize(pixels, height, width))

@@ -15,6 +15,8 @@ VIEWS = (
     (True, False, True),
     (True, True, False),
 )
+# For subjects that have an up and a down: the photo, then its mirror image.
+UPRIGHT_VIEWS = (0, 4)
 
 _FLIP_CODES = {(True, False): 0, (False, True): 1, (True, True): -1}
 

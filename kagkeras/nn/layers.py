@@ -19,7 +19,7 @@ def silu(x: Tensor) -> Tensor:
     return x * ops.sigmoid(x)
 
 
-_LEAST_BATCH_TO_NORMALISE = 8
+LEAST_BATCH_TO_NORMALISE = 8
 _HEAD_PACE = 90
 _ACTIVATIONS = {None: lambda x: x, "silu": silu}
 
@@ -84,11 +84,11 @@ class ConvNorm(keras.layers.Layer):
 
     def build(self, shape: Shape) -> None:
         size, channels = self.kernel_size, self.filters or shape[-1]
-        self.kernel = _weight(self, "kernel", (size, size, shape[-1], self.filters or 1))
-        self.gamma = _weight(self, "gamma", (channels,))
-        self.beta = _weight(self, "beta", (channels,))
-        self.mean = _weight(self, "mean", (channels,), trainable=False)
-        self.variance = _weight(self, "variance", (channels,), trainable=False)
+        self.kernel = zero_weight(self, "kernel", (size, size, shape[-1], self.filters or 1))
+        self.gamma = zero_weight(self, "gamma", (channels,))
+        self.beta = zero_weight(self, "beta", (channels,))
+        self.mean = zero_weight(self, "mean", (channels,), trainable=False)
+        self.variance = zero_weight(self, "variance", (channels,), trainable=False)
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         if training and self.trainable and self.update_statistics:
@@ -136,10 +136,10 @@ class SqueezeExcite(keras.layers.Layer):
         self.hidden = hidden
 
     def build(self, shape: Shape) -> None:
-        self.reduce_kernel = _weight(self, "reduce_kernel", (shape[-1], self.hidden))
-        self.reduce_bias = _weight(self, "reduce_bias", (self.hidden,))
-        self.expand_kernel = _weight(self, "expand_kernel", (self.hidden, shape[-1]))
-        self.expand_bias = _weight(self, "expand_bias", (shape[-1],))
+        self.reduce_kernel = zero_weight(self, "reduce_kernel", (shape[-1], self.hidden))
+        self.reduce_bias = zero_weight(self, "reduce_bias", (self.hidden,))
+        self.expand_kernel = zero_weight(self, "expand_kernel", (self.hidden, shape[-1]))
+        self.expand_bias = zero_weight(self, "expand_bias", (shape[-1],))
 
     def call(self, x: Tensor) -> Tensor:
         gate = ops.cast(ops.mean(x, axis=(1, 2)), "float32")
@@ -182,9 +182,9 @@ class FeatureNorm(keras.layers.Layer):
         self.momentum = momentum
 
     def build(self, shape: Shape) -> None:
-        self.mean = _weight(self, "mean", shape[-1:], trainable=False)
-        self.variance = _weight(self, "variance", shape[-1:], trainable=False)
-        self.batches = _weight(self, "batches", (), trainable=False)
+        self.mean = zero_weight(self, "mean", shape[-1:], trainable=False)
+        self.variance = zero_weight(self, "variance", shape[-1:], trainable=False)
+        self.batches = zero_weight(self, "batches", (), trainable=False)
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         mean, variance = self.mean, self.variance
@@ -220,8 +220,8 @@ class LinearHead(keras.layers.Layer):
         self.seed_generator = keras.random.SeedGenerator(seed)
 
     def build(self, shape: Shape) -> None:
-        self.kernel = _weight(self, "kernel", (shape[-1], self.units))
-        self.bias = _weight(self, "bias", (self.units,))
+        self.kernel = zero_weight(self, "kernel", (shape[-1], self.units))
+        self.bias = zero_weight(self, "bias", (self.units,))
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         if training and self.dropout:
@@ -237,7 +237,7 @@ def head(
 ) -> Tensor:
     """Logits from features, which are normalised first if a batch is large enough for that."""
     gain = _HEAD_PACE / math.sqrt(features.shape[-1])  # the same pace at any width
-    if batch_size >= _LEAST_BATCH_TO_NORMALISE:
+    if batch_size >= LEAST_BATCH_TO_NORMALISE:
         features = FeatureNorm(name="normalised", dtype="float32")(features)
     else:
         gain *= 4  # raw features vary less than normalised ones
@@ -250,7 +250,9 @@ def _track(layer: keras.Layer, mean: Tensor, variance: Tensor, momentum: Tensor)
         running.assign(running * momentum + batch * (1 - momentum))
 
 
-def _weight(layer: keras.Layer, name: str, shape: Shape, trainable: bool = True) -> keras.Variable:
+def zero_weight(
+    layer: keras.Layer, name: str, shape: Shape, trainable: bool = True
+) -> keras.Variable:
     """A float32 weight that starts at zero, so that making it draws no random numbers."""
     return layer.add_weight(
         name=name, shape=shape, initializer="zeros", trainable=trainable, autocast=False

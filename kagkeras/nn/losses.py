@@ -1,5 +1,6 @@
 """Losses for unreliable labels. They take logits and compute in float32."""
 
+from collections.abc import Callable
 from typing import Any
 
 from kagkeras.backend import keras, ops
@@ -70,3 +71,14 @@ class BiTemperedLoss(keras.losses.Loss):
 
     def __repr__(self) -> str:
         return f"BiTemperedLoss(t1={self.t1}, t2={self.t2}, label_smoothing={self.label_smoothing})"
+
+
+class Float32Loss(keras.losses.Loss):
+    """A function as a loss that ignores Keras's global dtype policy."""
+
+    def __init__(self, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+        super().__init__(name=function.__name__, dtype="float32")
+        self.function = function
+
+    def call(self, targets: Tensor, outputs: Tensor) -> Tensor:
+        return self.function(targets, outputs)

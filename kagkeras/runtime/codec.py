@@ -13,8 +13,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.frozen import FrozenEstimator
 
-import kagkeras.nn.losses  # these register every layer and loss that a file may name
+import kagkeras.nn.boxes  # these register every layer and loss that a file may name
+import kagkeras.nn.embedding
+import kagkeras.nn.losses
+import kagkeras.nn.margins
 import kagkeras.nn.sound  # noqa: F401
 from kagkeras.backend import keras
 from kagkeras.errors import ModelFileError
@@ -69,6 +73,8 @@ def encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
             return {"table": each([columns, value.index])}
         case np.random.RandomState():
             return {"random_state": encode(value.get_state(), arrays, where)}
+        case FrozenEstimator():
+            return {"frozen": encode(value.estimator, arrays, where)}
         case Settings():
             state = value.stored_state()
             fields = {name: encode(state[name], arrays, name) for name in state}
@@ -113,6 +119,8 @@ def decode(data: Any, array: Callable[[int], np.ndarray], find_class: ClassFinde
             generator = np.random.RandomState(0)
             generator.set_state(inner(state))
             return generator
+        case {"frozen": estimator}:
+            return FrozenEstimator(inner(estimator))
         case {"settings": [name, fields]}:
             return find_class(name).from_state({key: inner(fields[key]) for key in fields})
         case {"keras": [config, weights]}:

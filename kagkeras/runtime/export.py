@@ -1,7 +1,7 @@
 """Write a TensorFlow SavedModel that needs nothing from kagkeras."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,19 +25,26 @@ class Signature(NamedTuple):
 
 
 def write_saved_model(
-    path: str | os.PathLike[str], model: keras.Model, signature: Signature, classes: np.ndarray
+    path: str | os.PathLike[str],
+    model: keras.Model,
+    signature: Signature,
+    classes: np.ndarray | None,
 ) -> None:
-    """Write the endpoint ``serve``, which adds ``classes`` to the signature's outputs."""
+    """Write the endpoint ``serve``, which adds any ``classes`` to the signature's outputs."""
     if keras.backend.backend() != "tensorflow":
         raise KagkerasError(
             "export needs Keras's TensorFlow back end. Save the model, and export it from a "
             "process with KERAS_BACKEND=tensorflow."
         )
     _refuse_to_overwrite(Path(path).expanduser())
-    names = classes if classes.dtype.kind in "biuf" else [str(name) for name in classes]
 
     def serve(x: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {**signature.function(x), "classes": tf.constant(names)}
+        outputs = signature.function(x)
+        if classes is not None:
+            outputs["classes"] = tf.constant(
+                classes if classes.dtype.kind in "biuf" else [str(name) for name in classes]
+            )
+        return outputs
 
     module = tf.Module()
     module.weights = [variable.value for variable in model.variables]
@@ -58,20 +65,26 @@ def _refuse_to_overwrite(target: Path) -> None:
         )
 
 
-def photo_signature(model: keras.Model, views: int) -> Signature:
+PHOTOS = tf.TensorSpec((None, None, None, 3), tf.uint8, name="images")
+
+
+def photo_signature(model: keras.Model, views: Sequence[int]) -> Signature:
     """8-bit RGB images of any size to ``scores``, the model's output averaged over views."""
-    size = model.input_shape[1]
+    return Signature(PHOTOS, lambda images: {"scores": view_mean(model, images, views)})
 
-    def scores(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        # The two steps of media.images.resize, each rounded as 8-bit pixels are.
-        shrunk = tf.minimum(tf.shape(images)[1:3], size)
-        x = tf.round(tf.image.resize(images, shrunk, method="area"))
-        x = tf.floor(tf.image.resize(x, (size, size), method="bilinear") + 0.5)
-        turned = []
-        for transpose, rows, columns in VIEWS[:views]:
-            axes = [axis for axis, flip in ((1, rows), (2, columns)) if flip]
-            turned.append(tf.reverse(tf.transpose(x, (0, 2, 1, 3)) if transpose else x, axes))
-        outputs = model(tf.concat(turned, axis=0), training=False)
-        return {"scores": tf.reduce_mean(tf.split(outputs, views), axis=0)}
 
-    return Signature(tf.TensorSpec((None, None, None, 3), tf.uint8, name="images"), scores)
+def view_mean(model: keras.Model, images: tf.Tensor, views: Sequence[int]) -> tf.Tensor:
+    """The model's output for images of any size, averaged over the views with these numbers."""
+    x, turned = resized(images, *model.input_shape[1:3]), []
+    for transpose, rows, columns in (VIEWS[number] for number in views):
+        axes = [axis for axis, flip in ((1, rows), (2, columns)) if flip]
+        turned.append(tf.reverse(tf.transpose(x, (0, 2, 1, 3)) if transpose else x, axes))
+    outputs = model(tf.concat(turned, axis=0), training=False)
+    return tf.reduce_mean(tf.split(outputs, len(views)), axis=0)
+
+
+def resized(images: tf.Tensor, height: int, width: int) -> tf.Tensor:
+    """The two steps of `kagkeras.media.images.resize`, each rounded as 8-bit pixels are."""
+    shrunk = tf.minimum(tf.shape(images)[1:3], [height, width])
+    x = tf.round(tf.image.resize(images, shrunk, method="area"))
+    return tf.floor(tf.image.resize(x, (height, width), method="bilinear") + 0.5)

@@ -60,7 +60,7 @@ def with_labels(table: pd.DataFrame, name: str, y: Any, nothing: str | None = No
         table = table.assign(**{name: labels.set_axis(table.index)})
     labels = column(table, name)
     if nothing:
-        spellings = [x for x in labels.unique() if re.sub(r"[\s_-]", "", str(x)).lower() == nothing]
+        spellings = [x for x in labels.unique() if _letters(x) == _letters(nothing)]
         if spellings:
             table[name] = labels.astype(object).mask(labels.isin(spellings), nothing).to_numpy()
         labels = labels[~labels.isin(spellings)]
@@ -88,6 +88,16 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
             "Fill it in, or drop the row."
         )
     return table[name]
+
+
+def optional_column(table: pd.DataFrame, name: str) -> pd.Series:
+    """A column that may have blanks, or be absent. Another spelling of its name is an error."""
+    alike = [other for other in table.columns if _letters(other) == _letters(name)]
+    if alike and alike != [name]:
+        raise InputError(
+            f"The table needs one column named {name!r}; it has {some(map(repr, alike))}."
+        )
+    return table[name] if alike else pd.Series(None, table.index, object, name)
 
 
 def is_blank(values: pd.Series) -> np.ndarray:
@@ -144,6 +154,10 @@ def _refuse_near_twins(names: np.ndarray, labels: pd.Series) -> None:
                 f"The labels {' and '.join(map(repr, twins))} differ only in case, spaces or "
                 f"encoding ({counts.index[-1]!r} is in row {some(rows)}). Spell each class one way."
             )
+
+
+def _letters(label: Any) -> str:
+    return re.sub(r"[\s_-]", "", str(label)).lower()
 
 
 def _kind(label: Any) -> str:

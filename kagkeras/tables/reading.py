@@ -10,7 +10,7 @@ from typing import Literal
 
 import pandas as pd
 
-from kagkeras.errors import InputError, some
+from kagkeras.errors import InputError, naming, some
 
 _SEPARATORS = ",;\t"
 _TITLE_ROWS = 50
@@ -40,10 +40,8 @@ def read_cells(path: str | os.PathLike[str], key: str, *, quoted: bool = True) -
     Unless the format is ``quoted``, a quotation mark never joins cells or rows.
     """
     text = read_text(path)
-    try:
+    with naming(path):
         return _frame(*_split(text, key, quoted))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def read_text(path: str | os.PathLike[str]) -> str:

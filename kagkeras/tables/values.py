@@ -20,8 +20,8 @@ def numbers(table: pd.DataFrame, name: str, low: float, high: float = np.inf) ->
         cells = cells.astype(object).map(lambda cell: str(cell).replace(",", "."))
     values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
     wrong = ~is_blank(table[name]) & ~(np.isfinite(values) & (low <= values) & (values <= high))
-    span = f"of at least {low}" if high == np.inf else f"from {low} to {high}"
-    _refuse(table, name, wrong, f"numbers {span}")
+    span = f" of at least {low}" if high == np.inf else f" from {low} to {high}"
+    _refuse(table, name, wrong, "numbers" + span * (low > -np.inf))
     return values
 
 

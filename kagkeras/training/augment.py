@@ -12,7 +12,9 @@ import numpy as np
 
 from kagkeras.media.images import resize
 from kagkeras.media.views import VIEWS, view
-from kagkeras.settings import Rule, Settings, number
+from kagkeras.settings import FLAG, Rule, Settings, number
+
+_SHARE = number(0, 1)
 
 
 class Augmentation(Settings):
@@ -64,3 +66,110 @@ class RandomLight(Augmentation):
         gain = 1 + rng.uniform(-self.contrast, self.contrast)
         shift = 128 * (1 - gain + rng.uniform(-self.brightness, self.brightness))
         return cv2.addWeighted(pixels, gain, pixels, 0, shift)
+
+
+class RandomAffine(Augmentation):
+    """Resize, then mirror, turn, shear, scale and shift about the centre. Edges are repeated.
+
+    Parameters
+    ----------
+    flip : bool
+        Swap left and right in half of the photos.
+    rotation, shear : float
+        The most, in degrees.
+    scale : float
+        The largest factor of growth or shrinking.
+    stretch : float
+        The largest factor between the scales of width and height.
+    shift : float
+        The most, as a share of the side.
+    """
+
+    flip: bool = False
+    rotation: float = 15.0
+    shear: float = 8.0
+    scale: float = 1.15
+    stretch: float = 1.15
+    shift: float = 0.08
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "flip": FLAG,
+        "rotation": number(0, 180),
+        "shear": number(0, 45),
+        "scale": number(1),
+        "stretch": number(1),
+        "shift": number(0, 0.5),
+    }
+
+    def matrix(self, height: int, width: int, rng: np.random.Generator) -> np.ndarray:
+        """A random 2 by 3 map of positions, in which pixel centres are whole numbers."""
+        turn, shear, scale, stretch, flip, *shift = rng.uniform(-1, 1, 7)
+        turn, stretch = math.radians(turn * self.rotation), self.stretch ** (stretch / 2)
+        linear = (
+            np.array([[math.cos(turn), -math.sin(turn)], [math.sin(turn), math.cos(turn)]])
+            @ np.array([[1, math.tan(math.radians(shear * self.shear))], [0, 1]])
+            @ np.diag([-stretch if self.flip and flip < 0 else stretch, 1 / stretch])
+        ) * self.scale**scale
+        sides = np.array([width, height])
+        centre = (sides - 1) / 2
+        return np.c_[linear, centre - linear @ centre + self.shift * sides * shift]
+
+    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+        pixels, matrix = resize(pixels, size, size), self.matrix(size, size, rng)
+        return cv2.warpAffine(pixels, matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)
+
+
+class RandomBlur(Augmentation):
+    """Blur a ``share`` of the photos, over at most ``width`` of their longer side.
+
+    The share ``motion`` of those is smeared along a line; the others are averaged over a square.
+    """
+
+    share: float = 0.2
+    width: float = 0.03
+    motion: float = 0.5
+
+    _rules: ClassVar[dict[str, Rule]] = {"share": _SHARE, "width": _SHARE, "motion": _SHARE}
+
+    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+        if rng.random() >= self.share:
+            return pixels
+        reach = max(1, round(rng.random() * self.width * max(pixels.shape[:2]) / 2))
+        side = 2 * reach + 1
+        if rng.random() >= self.motion:
+            return cv2.blur(pixels, (side, side))
+        angle, line = rng.uniform(0, math.pi), np.zeros((side, side), np.float32)
+        x, y = round(reach * math.cos(angle)), round(reach * math.sin(angle))
+        cv2.line(line, (reach - x, reach - y), (reach + x, reach + y), (1,))
+        return cv2.filter2D(pixels, -1, line / line.sum())
+
+
+class RandomNoise(Augmentation):
+    """Add Gaussian noise to a ``share`` of the photos, of a deviation up to ``level`` of 255."""
+
+    share: float = 0.2
+    level: float = 10.0
+
+    _rules: ClassVar[dict[str, Rule]] = {"share": _SHARE, "level": number(0, 255)}
+
+    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+        if rng.random() >= self.share:
+            return pixels
+        noise = rng.standard_normal(pixels.shape, np.float32) * rng.uniform(0, self.level)
+        return cv2.add(pixels, noise, dtype=cv2.CV_8U)
+
+
+class RandomColour(Augmentation):
+    """Make the share ``grey`` of the photos grey; scale the others' ``saturation`` about 1."""
+
+    saturation: float = 0.3
+    grey: float = 0.5
+
+    _rules: ClassVar[dict[str, Rule]] = {"saturation": _SHARE, "grey": _SHARE}
+
+    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+        grey = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+        if rng.random() < self.grey:
+            return grey
+        gain = 1 + rng.uniform(-self.saturation, self.saturation)
+        return cv2.addWeighted(pixels, gain, grey, 1 - gain, 0)

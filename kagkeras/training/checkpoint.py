@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.frozen import FrozenEstimator
 
 from kagkeras.atomic import replacing
 from kagkeras.backend import keras
@@ -34,9 +35,9 @@ class Checkpoint:
         except OSError as error:
             raise InputError(f"checkpoint_dir {folder} can't be made: {error.strerror}.") from error
 
-    def next_phase(self) -> "Checkpoint":
-        """The checkpoint of a further run of the loop in the same fit."""
-        return Checkpoint(self._file.parent, f"{self._fingerprint}-next")
+    def of_phase(self, phase: int) -> "Checkpoint":
+        """The checkpoint of a later run of the loop in the same fit. Phase 0 is this one."""
+        return Checkpoint(self._file.parent, f"{self._fingerprint}-{phase}") if phase else self
 
     def seed(self) -> int | None:
         """The seed that the fit began with, if it has begun."""
@@ -89,6 +90,11 @@ def _parts(value: Any) -> Iterator[Any]:
             yield [path.is_file() and path.stat().st_size for path in map(Path, value["path"])]
         case Settings():
             yield from _parts([type(value).__name__, value.get_params(deep=False)])
+            yield from _parts(vars(value).get("model_"))
+        case FrozenEstimator():
+            yield from _parts(value.estimator)
+        case pd.Series() | np.ndarray():
+            yield value.tolist()
         case keras.Model():
             yield from (array.tobytes() for array in value.get_weights())
         case keras.losses.Loss():

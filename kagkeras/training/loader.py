@@ -56,6 +56,7 @@ class Loader:
         # The trunk spreads each batch over all cores by itself.
         workers = 2 if self._trunk else min(cores(), 16)
         options = tf.data.Options()
+        options.autotune.enabled = False  # closing the dataset can wait a minute for the tuner
         options.threading.private_threadpool_size = workers + 1
         return (
             tf.data.Dataset.range(first_epoch * self.steps, last_epoch * self.steps)

@@ -30,7 +30,8 @@ class Network:
     model
         The whole network, as prediction uses it.
     logits
-        The tensor, or tensors, inside it that ``loss`` and ``metrics`` read.
+        The tensor, or dict of tensors, that ``loss`` and ``metrics`` read. Layers that only
+        training needs may lie between the model and these.
     frozen
         The output of its frozen start, if it has one. On a CPU that part runs in the fast engine.
     """
@@ -38,6 +39,7 @@ class Network:
     model: keras.Model
     logits: Any
     loss: Any
+    loss_weights: Any = None
     metrics: Any = None
     frozen: keras.KerasTensor | None = None
 
@@ -89,13 +91,15 @@ def train(
     with ExitStack() as stack:
         stack.enter_context(computing_in(model, policy))
         stack.enter_context(loader.own_errors())
-        trainer.compile(optimizer, network.loss, metrics=network.metrics, auto_scale_loss=False)
+        trainer.compile(
+            optimizer, network.loss, network.loss_weights, network.metrics, auto_scale_loss=False
+        )
         validate: Callable[[], Logs] = dict
         if validation is not None:
             held_out = Loader(validation, plan.batch_size, seed=None, trunk=trunk)
             stack.enter_context(held_out.own_errors())
             validate = _validator(trainer, held_out)
-        supervisor = _Supervisor(model, optimizer, plan, loader.steps, validate)
+        supervisor = _Supervisor(model, trainer, optimizer, plan, loader.steps, validate)
         stack.callback(supervisor.close)
         done = len(supervisor.log)
         trainer.fit(
@@ -130,6 +134,7 @@ class _Supervisor(keras.callbacks.Callback):
     def __init__(
         self,
         whole: keras.Model,
+        trainer: keras.Model,
         optimizer: keras.Optimizer,
         plan: Plan,
         steps: int,
@@ -140,7 +145,8 @@ class _Supervisor(keras.callbacks.Callback):
         self._optimizer = optimizer
         self._plan = plan
         self._validate = validate
-        self._state = [*whole.variables, *optimizer.variables]
+        variables = [*whole.variables, *trainer.variables, *optimizer.variables]
+        self._state = list({id(variable): variable for variable in variables}.values())
         self._unaveraged: list[np.ndarray] = []
         self.log: Log = plan.checkpoint.restore(self._state) if plan.checkpoint else []
         whole.optimizer, whole.stop_training = optimizer, False

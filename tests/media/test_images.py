@@ -9,7 +9,7 @@ from PIL import Image, ImageCms
 
 from kagkeras import read_image
 from kagkeras.errors import MediaError
-from kagkeras.media.images import read_square
+from kagkeras.media.images import read_square, upright_size
 from kagkeras.media.photo_cache import PhotoCache
 from kagkeras.media.views import view
 
@@ -132,3 +132,18 @@ def test_the_eight_views_are_all_the_symmetries_of_a_square():
     turns = [np.rot90(side, k) for side in (QUARTERS, QUARTERS[::-1]) for k in range(4)]
     assert {view(QUARTERS, n).tobytes() for n in range(8)} == {turn.tobytes() for turn in turns}
     assert view(QUARTERS, 0) is QUARTERS
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+def test_a_box_is_in_pixels_of_the_upright_photo(tmp_path, suffix, orientation):
+    y, x = np.mgrid[:320, :480]
+    exif, path = Image.Exif(), tmp_path / f"photo.{suffix}"
+    exif[274] = orientation
+    Image.fromarray(np.dstack([x // 2, y // 2, 0 * x]).astype("uint8")).save(path, exif=exif)
+    whole = read_image(path)
+    assert upright_size(path) == whole.shape[1::-1]
+    np.testing.assert_array_equal(read_image(path, box=(-5, 40, 200, 120)), whole[40:120, :200])
+    small = read_image(path, box=(120, 40, 200, 120), at_least=20)
+    assert small.shape[:2] == ((20, 20) if suffix == "jpg" else (80, 80))
+    assert np.abs(small.mean(axis=(0, 1)) - whole[40:120, 120:200].mean(axis=(0, 1))).max() < 1.5

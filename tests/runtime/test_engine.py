@@ -79,7 +79,7 @@ def test_a_backbone_that_wont_convert_runs_in_keras(photos, new_photos):
 def test_it_compiles_once_and_again_when_the_model_changes(classifier, new_photos, monkeypatch):
     made = []
     monkeypatch.setattr(
-        "kagkeras.base.make_engine", lambda *a, **k: made.append(1) or make_engine(*a, **k)
+        "kagkeras.learner.make_engine", lambda *a, **k: made.append(1) or make_engine(*a, **k)
     )
     model = copy.deepcopy(classifier)
     before = model.predict_proba(new_photos)

@@ -1,0 +1,1 @@
+"""Find the animal, or a part of it, in a photo."""

@@ -1,0 +1,347 @@
+"""IndividualMatcher."""
+
+import itertools
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from kagkeras.errors import InputError, some
+from kagkeras.individuals import calibration, columns
+from kagkeras.individuals.catalogue import Catalogue, unit_length
+from kagkeras.individuals.columns import EDGES, NEW
+from kagkeras.individuals.cropping.estimator import BoxCropper
+from kagkeras.individuals.export import matching_signature
+from kagkeras.individuals.grouping import group_alike
+from kagkeras.individuals.metric import map_at_5
+from kagkeras.individuals.network import POOLINGS
+from kagkeras.individuals.postprocess import (
+    NEW_NUMBER,
+    NOBODY,
+    CandidateRanker,
+    Ranking,
+    true_numbers,
+)
+from kagkeras.individuals.preparing import fit_matcher
+from kagkeras.individuals.similarities import Similarities, blocks
+from kagkeras.individuals.techniques import ArcFace, Distillation, PseudoLabels
+from kagkeras.individuals.thresholds import ENOUGH_TRIALS
+from kagkeras.learner import Run, fitted_part, unwrapped
+from kagkeras.media.views import UPRIGHT_VIEWS
+from kagkeras.photos import Photo, PhotoEstimator
+from kagkeras.runtime.export import Signature
+from kagkeras.settings import FLAG, NONE, Rule, instance, integer, number, one_of
+from kagkeras.tables.checking import as_table, with_labels
+
+
+class IndividualMatcher(PhotoEstimator):
+    """Tell which known animal a photo shows, or that it is a new one.
+
+    ``fit`` takes a table with ``path`` and ``individual``, and optionally ``species``, ``side``,
+    ``group`` and a box. It trains an embedding, keeps the photos as its gallery, and sets the
+    threshold for ``"new_individual"`` on animals and groups that it held out. ``score`` is MAP@5.
+
+    Parameters
+    ----------
+    cropper : BoxCropper, FrozenEstimator or None
+        Boxes the rows that have no box. A fitted one is used as it is; another is fitted here.
+    box_prefix : str or None
+        The prefix of the box columns. None takes the cropper's.
+    arcface : ArcFace
+    dimensions : int
+        Of the embedding.
+    pooling : {"average", "gem", "attention"}
+        Of the backbone's last map.
+    dropout : float
+    species_weight : float
+        Of the species head's focal loss, if the table names several species.
+    distillation : Distillation or None
+    pseudo_labels : PseudoLabels or None
+    blend : float in [0, 1]
+        Scores are cosines to each animal's nearest photo at 0, and to its ArcFace weights at 1.
+    holdout : float in [0, 0.3]
+        The share of animals, and of the other photos, that the threshold is set on.
+    train_on_holdout : bool
+        Whether those then join the last epochs. They are in the gallery either way.
+    tta : {1, 2}
+        2 averages a photo with its mirror image. It is fixed at ``fit``.
+    postprocessor : CandidateRanker
+
+    The others are those of `kagkeras.photos.PhotoLearner` and `kagkeras.learner.Learner`.
+
+    Attributes
+    ----------
+    gallery_ : DataFrame
+        ``path``, ``individual``, ``species``, ``side`` and box of each known photo.
+    pseudo_labels_ : DataFrame
+        ``path``, ``individual`` and ``score`` of the last round's guesses, if there was one.
+
+    Examples
+    --------
+    >>> model = IndividualMatcher().fit(read_table("catalogue.csv"))  # doctest: +SKIP
+    >>> model.predict_top("todays_photos/")  # doctest: +SKIP
+    """
+
+    image_size: int = 160
+    learning_rate: float = 3e-3
+    freeze_batch_norm: bool = False
+    cropper: Any = None
+    box_prefix: str | None = None
+    arcface: ArcFace = field(default_factory=ArcFace)
+    dimensions: int = 512
+    pooling: str = "average"
+    dropout: float = 0.2
+    species_weight: float = 0.1
+    distillation: Distillation | None = None
+    pseudo_labels: PseudoLabels | None = None
+    blend: float = 0.0
+    holdout: float = 0.15
+    train_on_holdout: bool = True
+    postprocessor: CandidateRanker = field(default_factory=CandidateRanker)
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "tta": integer(1, len(UPRIGHT_VIEWS)),
+        "cropper": Rule("a BoxCropper", lambda v: isinstance(unwrapped(v), BoxCropper)) | NONE,
+        "box_prefix": instance(str, "text") | NONE,
+        "arcface": instance(ArcFace, "an ArcFace"),
+        "dimensions": integer(2),
+        "pooling": one_of(*POOLINGS),
+        "dropout": number(0, 1, "[)"),
+        "species_weight": number(0),
+        "distillation": Rule(
+            "a Distillation whose teacher is a fitted IndividualMatcher",
+            lambda v: (
+                isinstance(v, Distillation)
+                and isinstance(fitted_part(v.teacher), IndividualMatcher)
+            ),
+        )
+        | NONE,
+        "pseudo_labels": instance(PseudoLabels, "a PseudoLabels") | NONE,
+        "blend": number(0, 1),
+        "holdout": number(0, 0.3),
+        "train_on_holdout": FLAG,
+        "postprocessor": instance(CandidateRanker, "a CandidateRanker"),
+    }
+    _label_column: ClassVar[str] = "individual"
+    _cosmetic: ClassVar[Collection[str]] = set(PhotoEstimator._cosmetic) - {"tta"}
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Each photo's embedding, of length 1; NaN for a skipped photo."""
+        return self._look(as_table(X, self._suffixes))[1]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The best candidate for each photo: an animal, or ``"new_individual"``."""
+        table = as_table(X, self._suffixes)
+        return self._rank(*self._look(table), table, 1).names(self.classes_)[:, 0]
+
+    def predict_top(self, X: Any, k: int = 5) -> pd.DataFrame:
+        """Each photo's first ``k`` candidates, under the index of its row in ``X``.
+
+        The columns are ``path``, ``rank``, ``individual``, ``score`` and ``closest``, the animal's
+        most alike photo in the gallery. The score of ``"new_individual"`` is the threshold.
+        """
+        integer(1).check("k", k)
+        table = as_table(X, self._suffixes)
+        rows, vectors = self._look(table)
+        found = self._rank(rows, vectors, table, k)
+        nearest = self.catalogue_.closest(vectors, rows["side"].to_numpy(), found.animals)
+        paths = np.append(self.catalogue_.photos.rows["path"].to_numpy(object), [None])
+        row, place = np.nonzero((found.animals != NOBODY) | (np.arange(nearest.shape[1]) == 0))
+        return (
+            table[["path"]]
+            .iloc[row]
+            .assign(
+                rank=place + 1,
+                individual=found.names(self.classes_)[row, place],
+                score=found.scores[row, place],
+                closest=paths[nearest[row, place]],
+            )
+        )
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """MAP@5. An animal that isn't in the gallery counts as ``"new_individual"``."""
+        self._check_ready()
+        table = self._labelled(X, y)
+        true_numbers(table, self.classes_)
+        rows, vectors = self._look(table)
+        candidates, read = self._rank(rows, vectors, table, 5).names(self.classes_), _read(vectors)
+        return map_at_5(table["individual"][read], candidates[read], self.classes_)
+
+    def group_new(self, X: Any, threshold: float | None = None) -> pd.DataFrame:
+        """The rows of ``X`` that show new animals, with a provisional name in ``individual``.
+
+        Photos share a name if their mean cosine reaches ``threshold``, by default the one for
+        ``"new_individual"``. Check the result, and pass it to `enroll`.
+        """
+        (number(-1, 1) | NONE).check("threshold", threshold)
+        table = as_table(X, self._suffixes)
+        rows, vectors = self._look(table)
+        found = self._rank(rows, vectors, table, 1)
+        new = found.animals[:, 0] == NEW_NUMBER
+        limits = found.scores[new, 0] if threshold is None else np.full(new.sum(), threshold)
+        encounters = self.postprocessor.encounters(len(table), table)[new]
+        groups = group_alike(vectors[new], rows["side"].to_numpy()[new], limits, encounters)
+        names = _free_names(self.classes_, len(set(groups)))
+        return table[new].assign(individual=names[pd.factorize(groups)[0]])
+
+    def enroll(self, X: Any, y: Any = None) -> Self:
+        """Add the photos of a labelled table to the gallery, as new animals or to known ones."""
+        self._check_ready()
+        table = self._labelled(X, y)
+        columns.refuse_unnamed(table)
+        true_numbers(table, self.classes_)
+        rows = columns.named(self._describe(table), table)
+        vectors = self._embed(self._photos(rows), "Enrolling")
+        read = _read(vectors)
+        return self._adopt(self.catalogue_.with_photos(rows[read], vectors[read]))
+
+    def forget(self, ids: Any = (), *, photos: Any = ()) -> Self:
+        """Remove animals, or single photos by their path in ``gallery_``."""
+        check_is_fitted(self)
+        paths = [os.fspath(path) for path in _listed(photos)]
+        return self._adopt(self.catalogue_.without(_listed(ids), paths))
+
+    def rename(self, mapping: Mapping[Any, Any]) -> Self:
+        """Rename animals, all at once. Those that end with the same name are merged."""
+        check_is_fitted(self)
+        instance((Mapping, pd.Series), "a dict from old names to new").check("mapping", mapping)
+        return self._adopt(self.catalogue_.renamed(dict(mapping)))
+
+    @property
+    def gallery_(self) -> pd.DataFrame:
+        check_is_fitted(self)
+        rows = self.catalogue_.photos.rows
+        return rows.replace({"species": {"": None}, "side": {"": None}})
+
+    @property
+    def postprocessor_(self) -> CandidateRanker:
+        """``postprocessor`` with the learned values filled in."""
+        trials = calibration.at_blend(self.learned_["trials"], self.blend)
+        self.postprocessor.check_species(set(self.catalogue_.species.values()))
+        known = {"trials": trials, "species": self.catalogue_.species}
+        return self.postprocessor.filled(self.learned_ | known)
+
+    def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
+        return with_labels(as_table(X, self._suffixes), "individual", y, nothing=NEW)
+
+    def _fit(self, run: Run) -> None:
+        self.tta_, self.boxed_ = self.tta, False
+        fit_matcher(self, run)
+
+    def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
+        rows, vectors = self._look(table)
+        read = _read(vectors)
+        rows, vectors = columns.named(rows, table)[read], vectors[read]
+        calibration.refuse_gallery_photos(rows.index[self.catalogue_.twins(rows, vectors) >= 0])
+        new = true_numbers(rows, self.classes_) < 0
+        trials = calibration.run_trials(self.catalogue_, rows, vectors)
+        learned: dict[str, Any] = {
+            "trials": calibration.completed(trials, self.learned_["trials"], ENOUGH_TRIALS)
+        }
+        if new.any() and not new.all():  # a table of one kind was picked, not sampled
+            learned["new_share"] = (new.sum() + 1) / (len(new) + 2)
+        return learned
+
+    def _scores(self, table: pd.DataFrame) -> pd.DataFrame:
+        similarities = self._similarities(*self._look(table))
+        values = np.empty((len(table), len(self.classes_)), np.float32)
+        for rows in blocks(len(table), similarities.width):
+            values[rows] = similarities.block(rows)
+        index = pd.Index(table["path"], name="path")
+        return pd.DataFrame(values, index, self._columns(), copy=False)
+
+    def _signature(self) -> Signature:
+        cropper = self._cropper
+        return matching_signature(
+            self._model,
+            self._views(),
+            self.catalogue_,
+            self.blend,
+            self.postprocessor_,
+            cropper and (cropper._model, cropper._signature()),
+        )
+
+    def _adopt(self, catalogue: Catalogue, learned: dict[str, Any] | None = None) -> Self:
+        self.catalogue_, self.classes_ = catalogue, catalogue.animals
+        self.learned_ = learned or self.learned_
+        return self
+
+    def _look(self, table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+        """The queries as `columns.describe` gives them, and their embeddings."""
+        self._check_ready()
+        self.catalogue_.check_sides(columns.read_sides(table), table.index)
+        rows = self._describe(table)
+        return rows, self._embed(self._photos(rows))
+
+    def _similarities(self, rows: pd.DataFrame, vectors: np.ndarray) -> Similarities:
+        return self.catalogue_.similarities(vectors, rows["side"].to_numpy(), self.blend)
+
+    def _rank(
+        self, rows: pd.DataFrame, vectors: np.ndarray, table: pd.DataFrame | None, k: int
+    ) -> Ranking:
+        return self.postprocessor_.rank(self._similarities(rows, vectors), table, k)
+
+    def _embed(self, photos: Sequence[Photo], title: str = "Matching", **how: Any) -> np.ndarray:
+        return unit_length(self._outputs(photos, title, **how))
+
+    def _photos(self, table: pd.DataFrame) -> list[Photo]:
+        boxes = map(columns.as_box, table[list(EDGES)].to_numpy(float))
+        return list(zip(table["path"], boxes, strict=True))
+
+    def _views(self) -> Sequence[int]:
+        return UPRIGHT_VIEWS[: self.tta_]
+
+    def _describe(self, table: pd.DataFrame) -> pd.DataFrame:
+        """`columns.describe`, with the cropper's boxes where the table has none."""
+        boxes, cropper = self._boxes(table), self._cropper
+        missing = np.isnan(boxes[:, 0])
+        if cropper and missing.any():
+            paths = list(table["path"][missing])
+            boxes[missing] = cropper._detect(paths, on_error="ignore", verbose=self.verbose)[:, :4]
+        return columns.describe(table, boxes)
+
+    def _boxes(self, table: pd.DataFrame) -> np.ndarray:
+        expected = (self.boxed_ or self.box_prefix) and not self._cropper and len(table)
+        if not columns.has_box_columns(table, self._prefix) and expected:
+            raise InputError(
+                f"This matcher works on boxes, but X has no columns "
+                f"{some(columns.box_columns(self._prefix))}. Add them, blank where the whole "
+                "photo is meant, or set cropper to a fitted BoxCropper."
+            )
+        return columns.read_boxes(table, self._prefix)
+
+    @property
+    def _cropper(self) -> BoxCropper | None:
+        if self.cropper is None:
+            return None
+        return fitted_part(self.cropper) or vars(self).get("cropper_")
+
+    @property
+    def _prefix(self) -> str:
+        if self.box_prefix is None and self.cropper is not None:
+            return unwrapped(self.cropper).prefix
+        return self.box_prefix or ""
+
+
+def _read(vectors: np.ndarray) -> np.ndarray:
+    read = ~np.isnan(vectors[:, 0])
+    if not read.any():
+        raise InputError("Every photo was skipped, so nothing is left to use.")
+    return read
+
+
+def _listed(values: Any) -> list[Any]:
+    return list(values) if pd.api.types.is_list_like(values) else [values]
+
+
+def _free_names(taken: np.ndarray, count: int) -> np.ndarray:
+    """``new_1``, ``new_2`` and so on, or the next numbers if the animals are numbered."""
+    if not isinstance(taken[0], str):
+        return int(taken.max()) + 1 + np.arange(count)
+    used = {name.casefold() for name in taken}
+    names = (name for number in itertools.count(1) if (name := f"new_{number}") not in used)
+    return np.array(list(itertools.islice(names, count)), object)

@@ -1,0 +1,72 @@
+"""The way from a photo to its candidates, in TensorFlow operations, for the SavedModel.
+
+It mirrors `Catalogue.scores` and `CandidateRanker.rank`, and the tests hold it to them.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kagkeras.backend import keras, tf
+from kagkeras.individuals.catalogue import Catalogue, Gallery
+from kagkeras.individuals.columns import NEW
+from kagkeras.individuals.postprocess import CandidateRanker
+from kagkeras.runtime.export import PHOTOS, Signature, resized, view_mean
+
+_TOP = 5
+
+
+def matching_signature(
+    model: keras.Model,
+    views: Sequence[int],
+    catalogue: Catalogue,
+    blend: float,
+    ranker: CandidateRanker,
+    cropper: tuple[keras.Model, Signature] | None,
+) -> Signature:
+    """Photos to ``embedding``, ``scores``, ``top_individuals`` and ``top_scores``."""
+    kept = [variable.value for variable in cropper[0].variables] if cropper else []
+
+    def scorer(gallery: Gallery) -> Callable[[tf.Tensor], tf.Tensor]:
+        vectors = tf.Variable(gallery.vectors, trainable=False)
+        kept.append(vectors)
+        return lambda queries: tf.transpose(
+            tf.math.segment_max(tf.matmul(vectors, queries, transpose_b=True), gallery.owners)
+        )
+
+    shares = ((1 - blend, catalogue.photos), (blend, catalogue.centres))
+    scorers = [(float(share), scorer(gallery)) for share, gallery in shares if share]
+    species = ranker.species if isinstance(ranker.species, dict) else {}
+    limits = np.float32(ranker.thresholds_of([species.get(a, "") for a in catalogue.animals]))
+    names = [*map(str, catalogue.animals), NEW]
+
+    def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
+        if cropper:
+            images = _cropped(images, cropper[1].function(images)["boxes"], model.input_shape[1])
+        embedding = tf.math.l2_normalize(view_mean(model, images, views), axis=-1)
+        scores = tf.add_n([share * score(embedding) for share, score in scorers])
+        limit = tf.gather(limits, tf.argmax(scores, axis=1))
+        top = tf.math.top_k(tf.concat([scores, limit[:, None]], axis=1), min(_TOP, len(names)))
+        return {
+            "embedding": embedding,
+            "scores": scores,
+            "top_individuals": tf.gather(names, top.indices),
+            "top_scores": top.values,
+        }
+
+    return Signature(PHOTOS, serve, kept)
+
+
+def _cropped(images: tf.Tensor, boxes: tf.Tensor, size: int) -> tf.Tensor:
+    """Each image's box, resized. A box of NaN stands for the whole image."""
+
+    def crop(pair: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        image, box = pair
+        whole = tf.cast([0, 0, tf.shape(image)[1], tf.shape(image)[0]], tf.float32)
+        left, top, right, bottom = tf.unstack(
+            tf.cast(tf.where(tf.math.is_nan(box), whole, box), tf.int32)
+        )
+        return resized(image[None, top:bottom, left:right], size, size)[0]
+
+    shape = tf.TensorSpec((size, size, 3), tf.float32)
+    return tf.map_fn(crop, (images, boxes), fn_output_signature=shape)

@@ -1,0 +1,338 @@
+"""What everything that trains a network shares: parameters, ``fit``, ``save`` and ``export``."""
+
+import copy
+import os
+import weakref
+import zlib
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from kagkeras.backend import keras
+from kagkeras.errors import InputError, naming
+from kagkeras.media.checking import FilePass
+from kagkeras.nn.backbones import Backbone, Source
+from kagkeras.nn.precision import PRECISIONS
+from kagkeras.runtime import modelfile
+from kagkeras.runtime.engine import Engine, make_engine
+from kagkeras.runtime.export import Signature, write_saved_model
+from kagkeras.settings import (
+    AUTO,
+    FLAG,
+    NONE,
+    PATH,
+    Rule,
+    Settings,
+    instance,
+    integer,
+    list_of,
+    number,
+    one_of,
+)
+from kagkeras.training.checkpoint import Checkpoint, fingerprint
+from kagkeras.training.loader import Samples
+from kagkeras.training.loop import Network, Plan, train
+from kagkeras.training.optimizers import Schedule, WarmupCosine
+
+# Models that callers have had in hand. Only those need their weights checked before each use of
+# the compiled engine, which takes longer than predicting one photo.
+_LENT: weakref.WeakSet[keras.Model] = weakref.WeakSet()
+
+
+@dataclass
+class Run:
+    """What one call of ``fit`` hands to a job."""
+
+    table: pd.DataFrame
+    validation: pd.DataFrame | None
+    seed: int
+    checkpoint: Checkpoint | None
+    phase: int = 0
+
+    @property
+    def tables(self) -> list[pd.DataFrame]:
+        return [self.table] if self.validation is None else [self.table, self.validation]
+
+
+class Learner(Settings):
+    """Base of the estimators and of `BoxCropper`.
+
+    A subclass sets ``_suffixes``, and implements ``_labelled``, ``_fit`` and ``_signature``.
+
+    Parameters
+    ----------
+    backbone : str, path or keras.Model
+        A timm name, a folder of timm weights, or a model that takes RGB from 0 to 255.
+    epochs : int or "auto"
+        Passes over the data. ``"auto"`` gives a small data set more.
+    batch_size : int
+    learning_rate : float
+        AdamW's highest rate.
+    schedule : WarmupCosine, StepDecay or None
+        None keeps the rate constant, and lets callbacks change it.
+    weight_decay : float
+    frozen_stages : int or "auto"
+        Leading stages of the backbone that aren't trained.
+    freeze_batch_norm : bool
+        Keep the pretrained statistics.
+    freeze_depthwise : bool
+        Keep the depthwise convolutions, which hold few weights but are slow to train on a CPU.
+    accumulation_steps : int
+        Batches whose gradients are averaged for each update.
+    ema : float
+        The share of the run that a moving average of the weights remembers; 0 turns it off.
+    precision : {"auto", "float32", "mixed_bfloat16", "mixed_float16"}
+    callbacks : list of keras.callbacks.Callback or None
+    checkpoint_dir : path or None
+        Where an unfinished fit keeps its last epoch, to resume when it is run again.
+    group_column : str
+        Rows that share a value here are never parted when data is held out.
+    on_error : {"raise", "skip"}
+        What to do about files that can't be read.
+    random_state : int, RandomState or None
+    verbose : int
+        0 hides the progress bars.
+
+    Attributes
+    ----------
+    model_ : keras.Model
+    history_ : DataFrame
+        One row for each epoch.
+    skipped_ : DataFrame
+        ``path`` and ``reason`` of the files that ``fit`` left out.
+    """
+
+    backbone: Source = "tf_efficientnet_b0.ns_jft_in1k"
+    epochs: int | Literal["auto"] = "auto"
+    batch_size: int = 16
+    learning_rate: float = 5e-4
+    schedule: Schedule | None = field(default_factory=WarmupCosine)
+    weight_decay: float = 0.01
+    frozen_stages: int | Literal["auto"] = "auto"
+    freeze_batch_norm: bool = True
+    freeze_depthwise: bool = True
+    accumulation_steps: int = 1
+    ema: float = 0.0
+    precision: str = "auto"
+    callbacks: Sequence[keras.callbacks.Callback] | None = None
+    checkpoint_dir: str | os.PathLike[str] | None = None
+    group_column: str = "group"
+    on_error: Literal["raise", "skip"] = "raise"
+    random_state: int | np.random.RandomState | None = None
+    verbose: int = 1
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "backbone": instance((str, os.PathLike, keras.Model), "a timm name, folder or Keras model"),
+        "epochs": integer(1) | AUTO,
+        "batch_size": integer(1),
+        "learning_rate": number(0, ends="(]"),
+        "schedule": instance(Schedule, "a WarmupCosine, a StepDecay") | NONE,
+        "weight_decay": number(0),
+        "frozen_stages": integer(0) | AUTO,
+        "freeze_batch_norm": FLAG,
+        "freeze_depthwise": FLAG,
+        "accumulation_steps": integer(1),
+        "ema": number(0, 0.5),
+        "precision": one_of(*PRECISIONS),
+        "callbacks": list_of(keras.callbacks.Callback, "Keras callbacks") | NONE,
+        "checkpoint_dir": PATH | NONE,
+        "group_column": instance(str, "a column name"),
+        "on_error": one_of("raise", "skip"),
+        "random_state": integer(0, 2**32 - 1)
+        | instance(np.random.RandomState, "a RandomState")
+        | NONE,
+        "verbose": integer(0) | FLAG,
+    }
+    _suffixes: ClassVar[Collection[str]]
+    # Parameters that don't change the trained weights, so that a fit resumes across them.
+    _cosmetic: ClassVar[Collection[str]] = ("callbacks", "checkpoint_dir", "verbose")
+
+    def fit(self, X: Any, y: Any = None, *, validation: pd.DataFrame | None = None) -> Self:
+        """Train on a table of files and labels. If it fails, an earlier fit is left whole.
+
+        Parameters
+        ----------
+        X : DataFrame, paths or folder
+        y : array-like, optional
+            Stands for the label column.
+        validation : DataFrame, optional
+            A labelled table that is scored after each epoch, for ``history_`` and callbacks.
+        """
+        self.check_params()
+        setters = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
+        if self.schedule and any(isinstance(c, setters) for c in self.callbacks or []):
+            raise InputError(
+                "callbacks: one of them sets the learning rate, so pass schedule=None."
+            )
+        table = self._labelled(X, y)
+        run = self._begin(table, self._validation_table(validation))
+        draft = type(self)(**self.get_params(deep=False))
+        draft._fit(run)
+        self.__dict__.update(draft.learned_state())
+        if run.checkpoint:
+            run.checkpoint.remove()
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, atomically, that `kagkeras.load` reads. Callbacks are left out."""
+        check_is_fitted(self)
+        modelfile.write(self, path)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a TensorFlow SavedModel that needs nothing from kagkeras."""
+        self._check_ready()
+        write_saved_model(path, self._model, self._signature(), vars(self).get("classes_"))
+
+    @property
+    def model_(self) -> keras.Model:
+        """The trained Keras model. Changes to its weights show in the next prediction."""
+        _LENT.add(self._model)
+        return self._model
+
+    @property
+    def _model(self) -> keras.Model:
+        check_is_fitted(self)
+        return vars(self)["model_"]
+
+    def _fit(self, run: Run) -> None:
+        """Call `_train`, and set all else that is learned."""
+        raise NotImplementedError
+
+    def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
+        """The checked table to train or score on."""
+        raise NotImplementedError
+
+    def _signature(self) -> Signature:
+        raise NotImplementedError
+
+    def _check_files(
+        self, run: Run, read: Callable[[str], Any], keep: Callable[[str, Any], object]
+    ) -> None:
+        """Read each file once, drop the rows of those that are skipped, and set ``skipped_``."""
+        paths = list(dict.fromkeys(path for table in run.tables for path in table["path"]))
+        files = self._pass(paths, lambda path: (path, read(path)), "Checking files")
+        for path, content in files:
+            keep(path, content)
+        self._drop_skipped(run, files, [~t["path"].isin(files.skipped["path"]) for t in run.tables])
+
+    def _drop_skipped(self, run: Run, files: FilePass[Any], readable: Sequence[Any]) -> None:
+        self.skipped_ = files.skipped
+        if not all(mask.any() for mask in readable):
+            raise InputError("Every file of a table was skipped, so nothing is left to use.")
+        run.table = run.table[readable[0]]
+        run.validation = None if run.validation is None else run.validation[readable[1]]
+
+    def _pass(
+        self, items: Sequence[Any], read: Callable[[Any], Any], title: str, **options: Any
+    ) -> FilePass[Any]:
+        options = {"on_error": self.on_error, "verbose": self.verbose, **options}
+        return FilePass(items, read, title=title, **options)
+
+    def _freeze(self, backbone: Backbone) -> keras.KerasTensor | None:
+        return backbone.freeze(
+            self.frozen_stages, batch_norm=self.freeze_batch_norm, depthwise=self.freeze_depthwise
+        )
+
+    def _epochs(self, auto: int) -> int:
+        return auto if self.epochs == "auto" else self.epochs
+
+    def _train(
+        self,
+        run: Run,
+        network: Network,
+        samples: Samples,
+        validation: Samples | None,
+        epochs: int,
+        rate: float = 1.0,
+    ) -> None:
+        """Train the network, and set ``model_`` and ``history_``.
+
+        A later call goes on from the last, with the schedule anew at ``rate`` times its height.
+        """
+        known: dict[str, Any] = (
+            vars(self) | vars(run) | {"epochs": epochs, "learning_rate": self.learning_rate * rate}
+        )
+        known["seed"] += run.phase
+        known["checkpoint"] = run.checkpoint and run.checkpoint.of_phase(run.phase)
+        earlier = [self.history_] if run.phase else []
+        run.phase += 1
+        plan = Plan(**{entry.name: known[entry.name] for entry in fields(Plan)})
+        history = pd.concat([*earlier, train(network, samples, validation, plan)])
+        self.history_: pd.DataFrame = history.set_axis(
+            pd.RangeIndex(1, len(history) + 1, name="epoch")
+        )
+        self.__dict__["model_"] = network.model
+        self.__dict__.pop("_compiled", None)
+        if self.callbacks:
+            _LENT.add(network.model)
+
+    def _engine(self) -> Engine:
+        """The compiled ``model_``. It is kept until the precision or any weight changes."""
+        weights = self._model.weights if self._model in _LENT else []
+        checksums = [zlib.crc32(np.ravel(weight.numpy()).data) for weight in weights]
+        key = (self._model, checksums, self.precision, self.batch_size)
+        if vars(self).get("_compiled", (None,))[0] != key:
+            engine = make_engine(self._model, precision=self.precision, batch_size=self.batch_size)
+            self._compiled = (key, engine)
+        return self._compiled[1]
+
+    def _validation_table(self, validation: Any) -> pd.DataFrame | None:
+        (instance(pd.DataFrame, "a labelled table") | NONE).check("validation", validation)
+        with naming("validation"):
+            return None if validation is None else self._labelled(validation, None)
+
+    def _check_ready(self) -> None:
+        check_is_fitted(self)
+        self.check_params()
+
+    def _begin(self, table: pd.DataFrame, validation: pd.DataFrame | None) -> Run:
+        source = np.random.RandomState() if self.random_state is None else self.random_state
+        seed = int(check_random_state(source).randint(2**31))
+        if self.checkpoint_dir is None:
+            return Run(table, validation, seed, None)
+        params = {k: v for k, v in self.get_params(deep=False).items() if k not in self._cosmetic}
+        digest = fingerprint([type(self).__name__, params, table, validation])
+        checkpoint = Checkpoint(self.checkpoint_dir, digest)
+        begun = checkpoint.seed()
+        return Run(table, validation, seed if begun is None else begun, checkpoint)
+
+    def stored_state(self) -> dict[str, Any]:
+        return {**super().stored_state(), "callbacks": None}
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {k: v for k, v in super().__getstate__().items() if k != "_compiled"}
+        # Used callbacks hold open files and the like.
+        return {**state, "callbacks": None} if self.learned_state() else state
+
+    def __sklearn_clone__(self) -> Self:
+        params: dict[str, Any] = {**self.get_params(deep=False), "callbacks": None}
+        # A fitted cropper or teacher is a given, as a pretrained backbone is.
+        twin = type(self)(
+            **{k: v if fitted_part(v) else clone(v, safe=False) for k, v in params.items()}
+        )
+        twin.callbacks = self.callbacks and [copy.copy(callback) for callback in self.callbacks]
+        return twin
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+
+def unwrapped(value: Any) -> Any:
+    """What a ``FrozenEstimator`` holds; any other value as it is."""
+    return value.estimator if isinstance(value, FrozenEstimator) else value
+
+
+def fitted_part(value: Any) -> Any:
+    """The fitted learner that a parameter holds, frozen or not; otherwise None."""
+    part = unwrapped(value)
+    return part if isinstance(part, Learner) and part.learned_state() else None
