@@ -7,11 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kagkeras import birds, datasets, errors, individuals, losses, metrics
+    from kagkeras import birds, datasets, errors, events, individuals, losses, metrics
     from kagkeras.base import load
     from kagkeras.birds.estimator import BirdCallDetector
     from kagkeras.birds.front_end import PCEN, Mel
     from kagkeras.birds.postprocess import CallFilter
+    from kagkeras.events.estimator import FrameEventDetector
+    from kagkeras.events.postprocess import PeakPicker
+    from kagkeras.events.temporal import TemporalNetwork
     from kagkeras.individuals.cropping.estimator import BoxCropper
     from kagkeras.individuals.estimator import IndividualMatcher
     from kagkeras.individuals.postprocess import CandidateRanker, ClassBalancing
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
         RandomFlip,
         RandomLight,
         RandomNoise,
+        RandomPerspective,
     )
     from kagkeras.training.optimizers import StepDecay, WarmupCosine
 
@@ -46,10 +50,12 @@ __all__ = [
     "CandidateRanker",
     "ClassBalancing",
     "Distillation",
+    "FrameEventDetector",
     "GroupedKFold",
     "IndividualMatcher",
     "Mel",
     "NoisyLeafClassifier",
+    "PeakPicker",
     "PseudoLabels",
     "RandomAffine",
     "RandomBlur",
@@ -58,13 +64,16 @@ __all__ = [
     "RandomFlip",
     "RandomLight",
     "RandomNoise",
+    "RandomPerspective",
     "ShareCorrection",
     "SoftLabels",
     "StepDecay",
+    "TemporalNetwork",
     "WarmupCosine",
     "birds",
     "datasets",
     "errors",
+    "events",
     "individuals",
     "load",
     "losses",
@@ -83,11 +92,13 @@ _HOMES = {
     "CandidateRanker": "individuals.postprocess",
     "ClassBalancing": "individuals.postprocess",
     "Distillation": "individuals.techniques",
+    "FrameEventDetector": "events.estimator",
     "GroupedKFold": "tables.splitting",
     "IndividualMatcher": "individuals.estimator",
     "Mel": "birds.front_end",
     "NoisyLeafClassifier": "leaves.estimator",
     "PCEN": "birds.front_end",
+    "PeakPicker": "events.postprocess",
     "PseudoLabels": "individuals.techniques",
     "RandomAffine": "training.augment",
     "RandomBlur": "training.augment",
@@ -96,9 +107,11 @@ _HOMES = {
     "RandomFlip": "training.augment",
     "RandomLight": "training.augment",
     "RandomNoise": "training.augment",
+    "RandomPerspective": "training.augment",
     "ShareCorrection": "leaves.postprocess",
     "SoftLabels": "leaves.samples",
     "StepDecay": "training.optimizers",
+    "TemporalNetwork": "events.temporal",
     "WarmupCosine": "training.optimizers",
     "load": "base",
     "read_image": "media.images",

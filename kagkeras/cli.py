@@ -12,6 +12,7 @@ _DEMOS: dict[str, Callable[..., None]] = {
     "leaves": demos.leaves,
     "individuals": demos.individuals,
     "birds": demos.birds,
+    "events": demos.events,
 }
 
 

@@ -60,5 +60,21 @@ def individuals(backbone: str | None, photos: int = 320) -> None:
     print(top[columns].to_string(index=False, float_format="{:.2f}".format))
 
 
+def events(backbone: str | None, videos: int = 16) -> None:
+    """Learn when a ball hits the floor or a wall, then find those moments in new videos."""
+    with tempfile.TemporaryDirectory(prefix="kagkeras-demo-") as folder:
+        print(f"Filming a bouncing ball in {videos} short videos to train on.", flush=True)
+        train = kagkeras.datasets.make_bounces(folder, videos, random_state=0)
+        test = kagkeras.datasets.make_bounces(folder, -(-videos // 2), random_state=1)
+        small = {"tolerances": [0.05, 0.1], "epochs": 4, **_params(backbone)}
+        model = kagkeras.FrameEventDetector(**small).fit(train)
+        print(f"\nMean average precision on new videos: {model.score(test):.3f}")
+        truth = test[test["path"] == test["path"][0]]
+        found = model.predict(truth)
+
+    for title, table in (("What happens in the first", truth), ("What it finds", found)):
+        print(f"\n{title}:\n{table.drop(columns='path').round(2).to_string(index=False)}")
+
+
 def _params(backbone: str | None) -> dict[str, Any]:
     return {"random_state": 0, **({"backbone": backbone} if backbone else {})}

@@ -88,6 +88,9 @@ class Learner(Settings):
         Batches whose gradients are averaged for each update.
     ema : float
         The share of the run that a moving average of the weights remembers; 0 turns it off.
+    average_epochs : int
+        Above 1, the weights end as the mean of those after the best so many epochs, by validation
+        loss, or after the last ones if nothing is validated.
     precision : {"auto", "float32", "mixed_bfloat16", "mixed_float16"}
     callbacks : list of keras.callbacks.Callback or None
     checkpoint_dir : path or None
@@ -120,6 +123,7 @@ class Learner(Settings):
     freeze_depthwise: bool = True
     accumulation_steps: int = 1
     ema: float = 0.0
+    average_epochs: int = 1
     precision: str = "auto"
     callbacks: Sequence[keras.callbacks.Callback] | None = None
     checkpoint_dir: str | os.PathLike[str] | None = None
@@ -140,6 +144,7 @@ class Learner(Settings):
         "freeze_depthwise": FLAG,
         "accumulation_steps": integer(1),
         "ema": number(0, 0.5),
+        "average_epochs": integer(1),
         "precision": one_of(*PRECISIONS),
         "callbacks": list_of(keras.callbacks.Callback, "Keras callbacks") | NONE,
         "checkpoint_dir": PATH | NONE,
@@ -240,6 +245,9 @@ class Learner(Settings):
             self.frozen_stages, batch_norm=self.freeze_batch_norm, depthwise=self.freeze_depthwise
         )
 
+    def _batch_size(self) -> int:
+        return self.batch_size
+
     def _epochs(self, auto: int) -> int:
         return auto if self.epochs == "auto" else self.epochs
 
@@ -256,15 +264,9 @@ class Learner(Settings):
 
         A later call goes on from the last, with the schedule anew at ``rate`` times its height.
         """
-        known: dict[str, Any] = (
-            vars(self) | vars(run) | {"epochs": epochs, "learning_rate": self.learning_rate * rate}
-        )
-        known["seed"] += run.phase
-        known["checkpoint"] = run.checkpoint and run.checkpoint.of_phase(run.phase)
+        plan = {"epochs": epochs, "learning_rate": self.learning_rate * rate}
         earlier = [self.history_] if run.phase else []
-        run.phase += 1
-        plan = Plan(**{entry.name: known[entry.name] for entry in fields(Plan)})
-        history = pd.concat([*earlier, train(network, samples, validation, plan)])
+        history = pd.concat([*earlier, self._run_loop(run, network, samples, validation, **plan)])
         self.history_: pd.DataFrame = history.set_axis(
             pd.RangeIndex(1, len(history) + 1, name="epoch")
         )
@@ -273,13 +275,27 @@ class Learner(Settings):
         if self.callbacks:
             _LENT.add(network.model)
 
+    def _run_loop(
+        self, run: Run, network: Network, samples: Samples, validation: Samples | None, **plan: Any
+    ) -> pd.DataFrame:
+        """The fit's next phase. Our parameters fill in the fields of `Plan` that aren't given."""
+        known: dict[str, Any] = vars(self) | {"batch_size": self._batch_size()} | plan
+        known["seed"] = run.seed + run.phase
+        known["checkpoint"] = run.checkpoint and run.checkpoint.of_phase(run.phase)
+        run.phase += 1
+        return train(
+            network, samples, validation, Plan(**{f.name: known[f.name] for f in fields(Plan)})
+        )
+
     def _engine(self) -> Engine:
         """The compiled ``model_``. It is kept until the precision or any weight changes."""
         weights = self._model.weights if self._model in _LENT else []
         checksums = [zlib.crc32(np.ravel(weight.numpy()).data) for weight in weights]
         key = (self._model, checksums, self.precision, self.batch_size)
         if vars(self).get("_compiled", (None,))[0] != key:
-            engine = make_engine(self._model, precision=self.precision, batch_size=self.batch_size)
+            engine = make_engine(
+                self._model, precision=self.precision, batch_size=self._batch_size()
+            )
             self._compiled = (key, engine)
         return self._compiled[1]
 

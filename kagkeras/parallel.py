@@ -1,8 +1,10 @@
 """Run a function over a stream in threads, in order, with bounded memory."""
 
+import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import cache
 from threading import Event
 from typing import TypeVar
@@ -20,18 +22,22 @@ def cores() -> int:
 
 
 def thread_map(
-    function: Callable[[Item], Result], items: Iterable[Item], stop: Event | None = None
-) -> Iterator[Result]:
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    stop: Event | None = None,
+    workers: int | None = None,
+) -> Generator[Result, None, None]:
     """Like ``map``, but a few items ahead of the consumer.
 
     ``stop`` is set when the consumer is done or interrupted, so that long calls can end early.
     """
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(cores())
+    workers = workers or cores()
+    pool = ThreadPoolExecutor(workers)
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 4 * cores():
+            if len(pending) > 4 * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -39,3 +45,11 @@ def thread_map(
         if stop:
             stop.set()
         pool.shutdown(cancel_futures=True)
+
+
+def ahead(items: Iterable[Item]) -> Generator[Item, None, None]:
+    """The same items, made in a thread that stays a few ahead of the consumer."""
+    source, end = iter(items), object()
+    pulled = thread_map(lambda _: next(source, end), itertools.count(), workers=1)
+    with closing(pulled):
+        yield from itertools.takewhile(lambda item: item is not end, pulled)

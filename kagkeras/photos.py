@@ -14,8 +14,8 @@ from kagkeras.media.images import SUFFIXES, Box, read_image, read_square, resize
 from kagkeras.media.photo_cache import PhotoCache
 from kagkeras.media.views import VIEWS, view
 from kagkeras.runtime.engine import Engine
-from kagkeras.settings import NONE, Rule, integer, list_of, one_of
-from kagkeras.training.augment import Augmentation
+from kagkeras.settings import Rule, integer
+from kagkeras.training.augment import AUGMENT, Augmentation, chosen
 
 Photo = tuple[str, Box | None]
 
@@ -40,7 +40,7 @@ class PhotoLearner(Learner):
     _rules: ClassVar[dict[str, Rule]] = {
         "image_size": integer(8),
         "tta": integer(1, len(VIEWS)),
-        "augment": list_of(Augmentation, "augmentations") | one_of("auto") | NONE,
+        "augment": AUGMENT,
     }
     _suffixes: ClassVar[Collection[str]] = SUFFIXES
 
@@ -52,7 +52,7 @@ class PhotoLearner(Learner):
         return range(self.tta)
 
     def _augmentations(self, auto: Sequence[Augmentation]) -> Sequence[Augmentation]:
-        return auto if isinstance(self.augment, str) else self.augment or ()
+        return chosen(self.augment, auto)
 
     def _check_photos(self, run: Run, cache: PhotoCache) -> list[tuple[pd.DataFrame, list[str]]]:
         """Each table's readable rows, with the paths to train from. Sets ``skipped_``."""

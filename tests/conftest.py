@@ -3,6 +3,7 @@ import pytest
 from tests.animals import tinted_animals, tiny_cropper, tiny_matcher, white_squares
 from tests.helpers import tinted_photos, tiny_classifier
 from tests.sounds import easy_recordings, tiny_detector
+from tests.videos import flashes, tiny_spotter
 
 
 @pytest.fixture(scope="session")
@@ -58,3 +59,14 @@ def squares(tmp_path_factory):
 def cropper(squares):
     """Shared between tests, so copy it before changing it."""
     return tiny_cropper().fit(squares)
+
+
+@pytest.fixture(scope="session")
+def clips(tmp_path_factory):
+    return flashes(tmp_path_factory.mktemp("clips"), 32)
+
+
+@pytest.fixture(scope="session")
+def spotter(clips):
+    """Shared between tests, so copy it before changing it."""
+    return tiny_spotter().fit(clips)

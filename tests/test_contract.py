@@ -25,10 +25,12 @@ from kagkeras.errors import InputError, UnreadableFilesError
 from tests.animals import tinted_animals, tiny_matcher
 from tests.helpers import run_python, same_weights, tinted_photos, tiny_classifier
 from tests.sounds import easy_recordings, tiny_detector
+from tests.videos import flashes, tiny_spotter
 
 # For each estimator: a tiny instance, a generator of tables, and the label column.
 JOBS = {
     "BirdCallDetector": (tiny_detector, easy_recordings, "label"),
+    "FrameEventDetector": (tiny_spotter, flashes, "event"),
     "IndividualMatcher": (tiny_matcher, tinted_animals, "individual"),
     "NoisyLeafClassifier": (tiny_classifier, tinted_photos, "label"),
 }

@@ -13,7 +13,7 @@ from tests.helpers import B0, ROOT, run_python, tiny_backbone
 from tests.sounds import tiny_sound_backbone
 
 # A module may import from its own row and from the rows below. No job imports another.
-JOBS = ["birds", "individuals", "leaves"]
+JOBS = ["birds", "events", "individuals", "leaves"]
 LAYERS = [
     ["__init__", "__main__", "cli", "demos", "datasets", "losses", "metrics"],
     JOBS,

@@ -23,7 +23,7 @@ def label_table(X: Any, y: Any = None, *, exhaustive: bool = False) -> pd.DataFr
 
     The column ``exhaustive`` says whether the row's file holds nothing but what is labelled.
     """
-    table = with_labels(as_table(X), "label", y, nothing=NOCALL)
+    table = with_labels(as_table(X), "label", y, NOCALL)
     start, end = numbers(table, "start", 0), numbers(table, "end", 0)
     wrong = (np.isnan(start) != np.isnan(end)) | (end < start)
     if wrong.any():

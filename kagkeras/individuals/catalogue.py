@@ -29,7 +29,10 @@ class Gallery(Settings):
     @classmethod
     def of(cls, rows: pd.DataFrame, vectors: np.ndarray) -> Self:
         order = np.argsort(label_array(rows["individual"]), kind="stable")
-        return cls(rows=rows.iloc[order].reset_index(drop=True), vectors=vectors[order].astype("float32", copy=False))
+        return cls(
+            rows=rows.iloc[order].reset_index(drop=True),
+            vectors=vectors[order].astype("float32", copy=False),
+        )
 
     def subset(self, kept: Any) -> Self:
         return self.of(self.rows[kept], self.vectors[np.asarray(kept)])

@@ -94,7 +94,7 @@ class IndividualMatcher(PhotoEstimator):
     arcface: ArcFace = field(default_factory=ArcFace)
     dimensions: int = 512
     pooling: str = "average"
-    dropout: float = 0.2
+    dropout: float = 0.0
     species_weight: float = 0.1
     distillation: Distillation | None = None
     pseudo_labels: PseudoLabels | None = None
@@ -226,7 +226,7 @@ class IndividualMatcher(PhotoEstimator):
         return self.postprocessor.filled(self.learned_ | known)
 
     def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
-        return with_labels(as_table(X, self._suffixes), "individual", y, nothing=NEW)
+        return with_labels(as_table(X, self._suffixes), "individual", y, NEW)
 
     def _fit(self, run: Run) -> None:
         self.tta_, self.boxed_ = self.tta, False

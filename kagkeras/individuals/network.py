@@ -77,7 +77,7 @@ def embedder(
     def linear(x: Tensor, units: int, name: str, dropout: float = 0.0) -> Tensor:
         layer = LinearHead(units, float(dropout), 1.0, seed, name=name, dtype="float32")
         x = layer(x)
-        layer.kernel.assign(rng.normal(0, START_SIZE, layer.kernel.shape))
+        layer.kernel.assign(rng.normal(0, 3 * START_SIZE, layer.kernel.shape))
         return x
 
     def normalised(x: Tensor, name: str) -> Tensor:

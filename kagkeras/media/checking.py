@@ -32,6 +32,7 @@ class FilePass(Generic[Content]):
         title: str,
         verbose: int,
         stop: Event | None = None,
+        workers: int | None = None,
     ) -> None:
         self._paths = paths
         self._read = read
@@ -39,11 +40,12 @@ class FilePass(Generic[Content]):
         self._title = title
         self._verbose = verbose
         self._stop = stop
+        self._workers = workers
         self._failures: dict[int, MediaError] = {}
 
     def __iter__(self) -> Iterator[Content]:
         total = len(self._paths)
-        results = thread_map(self._attempt, self._paths, self._stop)
+        results = thread_map(self._attempt, self._paths, self._stop, self._workers)
         for row, result in enumerate(
             progress(results, total=total, title=self._title, verbose=self._verbose)
         ):

@@ -19,7 +19,8 @@ import kagkeras.nn.boxes  # these register every layer and loss that a file may 
 import kagkeras.nn.embedding
 import kagkeras.nn.losses
 import kagkeras.nn.margins
-import kagkeras.nn.sound  # noqa: F401
+import kagkeras.nn.sound
+import kagkeras.nn.temporal  # noqa: F401
 from kagkeras.backend import keras
 from kagkeras.errors import ModelFileError
 from kagkeras.nn.models import fill_weights, private_seeds

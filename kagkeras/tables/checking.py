@@ -46,10 +46,10 @@ def as_table(X: Any, suffixes: Collection[str] = ()) -> pd.DataFrame:
     return table
 
 
-def with_labels(table: pd.DataFrame, name: str, y: Any, nothing: str | None = None) -> pd.DataFrame:
+def with_labels(table: pd.DataFrame, name: str, y: Any, *words: str) -> pd.DataFrame:
     """The table with checked labels in column ``name``. ``y``, if given, takes that column.
 
-    ``nothing`` is the job's word for no class at all, which may stand among labels of any type.
+    ``words`` are the job's own, as for no class at all, and may stand among labels of any type.
     """
     if table.empty:
         raise InputError("X has no rows.")
@@ -59,10 +59,12 @@ def with_labels(table: pd.DataFrame, name: str, y: Any, nothing: str | None = No
             raise InputError(f"y has {len(labels)} labels, but X has {len(table)} rows.")
         table = table.assign(**{name: labels.set_axis(table.index)})
     labels = column(table, name)
-    if nothing:
-        spellings = [x for x in labels.unique() if _letters(x) == _letters(nothing)]
+    for word in words:
+        spellings = [x for x in labels.unique() if _letters(x) == _letters(word)]
         if spellings:
-            table[name] = labels.astype(object).mask(labels.isin(spellings), nothing).to_numpy()
+            table[name] = (
+                table[name].astype(object).mask(table[name].isin(spellings), word).to_numpy()
+            )
         labels = labels[~labels.isin(spellings)]
     kinds = {_kind(label): label for label in labels.unique()}
     if len(kinds) > 1:

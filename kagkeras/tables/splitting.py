@@ -115,9 +115,11 @@ def assign_folds(
     return folds[units]
 
 
-def hold_out(table: pd.DataFrame, group_column: str, share: float, seed: int) -> np.ndarray:
+def hold_out(
+    table: pd.DataFrame, group_column: str, share: float, seed: int, label: str = "label"
+) -> np.ndarray:
     """Mark about this share of the files and groups, leaving most of each label's rows unmarked."""
-    units, classes = separable_units(table, group_column), pd.factorize(table["label"])[0]
+    units, classes = separable_units(table, group_column), pd.factorize(table[label])[0]
     folds = assign_folds(units, classes, round(1 / share), seed) if share else units * 0
     totals, best = np.bincount(classes), np.zeros(len(table), bool)
     for fold in np.unique(folds):

@@ -1,5 +1,6 @@
 """Columns of numbers and dates, which may arrive as text."""
 
+import datetime
 import re
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from kagkeras.errors import InputError
 from kagkeras.tables.checking import is_blank
 
+_CLOCK = re.compile(r"(\d+)(?::([0-5]?\d))?:([0-5]?\d(?:\.\d*)?)")
 _ISO_DATE = re.compile(r"(\d{4})(?:[-/](\d\d?)(?:[-/](\d\d?)([T ].+)?)?)?")
 
 
@@ -23,6 +25,29 @@ def numbers(table: pd.DataFrame, name: str, low: float, high: float = np.inf) ->
     span = f" of at least {low}" if high == np.inf else f" from {low} to {high}"
     _refuse(table, name, wrong, "numbers" + span * (low > -np.inf))
     return values
+
+
+def seconds(table: pd.DataFrame, name: str, low: float = 0) -> np.ndarray:
+    """As `numbers`, but a time may also be typed as ``mm:ss.f`` or ``hh:mm:ss.f``."""
+    if name not in table or pd.api.types.is_numeric_dtype(table[name]):
+        return numbers(table, name, low)
+    values = np.array([_seconds(cell) for cell in table[name]], float)
+    wrong = ~is_blank(table[name]) & ~(np.isfinite(values) & (values >= low))
+    _refuse(table, name, wrong, "times like 75.4, 1:15.4 or 0:01:15.4")
+    return values
+
+
+def _seconds(cell: object) -> float:
+    if isinstance(cell, datetime.timedelta):
+        return cell.total_seconds()
+    text = str(cell).strip().replace(",", ".")
+    if clock := _CLOCK.fullmatch(text):
+        hours, minutes = (clock[1], clock[2]) if clock[2] else (0, clock[1])
+        return int(hours) * 3600 + int(minutes) * 60 + float(clock[3])
+    try:
+        return float(text)
+    except ValueError:
+        return np.nan
 
 
 def dates(table: pd.DataFrame, name: str) -> list[pd.Timestamp | None]:

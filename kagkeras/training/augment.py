@@ -1,10 +1,11 @@
-"""Random changes to training photos.
+"""Random changes to training photos and video frames.
 
 They work on 8-bit arrays in the loader's threads, each with the random generator of its own
 sample, so the result depends on neither thread order nor where a fit was resumed.
 """
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar
 
 import cv2
@@ -12,17 +13,34 @@ import numpy as np
 
 from kagkeras.media.images import resize
 from kagkeras.media.views import VIEWS, view
-from kagkeras.settings import FLAG, Rule, Settings, number
+from kagkeras.settings import AUTO, FLAG, NONE, Rule, Settings, list_of, number
 
 _SHARE = number(0, 1)
+
+# The network's input: the side of a square or, for video, height and width.
+Size = int | tuple[int, int]
+
+
+def sides(size: Size) -> tuple[int, int]:
+    return size if isinstance(size, tuple) else (size, size)
 
 
 class Augmentation(Settings):
     """Base of augmentations. A subclass declares its parameters and overrides ``apply``."""
 
-    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-        """A changed copy of ``pixels``. What isn't ``size`` square at the end is resized."""
+    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
+        """A changed copy of ``pixels``. What isn't of ``size`` at the end is resized."""
         raise NotImplementedError
+
+
+AUGMENT = list_of(Augmentation, "augmentations") | AUTO | NONE
+
+
+def chosen(
+    augment: Sequence[Augmentation] | str | None, auto: Sequence[Augmentation]
+) -> Sequence[Augmentation]:
+    """What an estimator's ``augment`` parameter stands for."""
+    return auto if isinstance(augment, str) else augment or ()
 
 
 class RandomCrop(Augmentation):
@@ -36,7 +54,7 @@ class RandomCrop(Augmentation):
 
     _rules: ClassVar[dict[str, Rule]] = {"min_area": number(0, 1, "(]"), "max_stretch": number(1)}
 
-    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
         area = rng.uniform(self.min_area, 1)
         stretch = self.max_stretch ** rng.uniform(-1, 1)
         window = []
@@ -44,13 +62,13 @@ class RandomCrop(Augmentation):
             kept = max(1, round(side * min(1, math.sqrt(share))))
             start = rng.integers(side - kept + 1)
             window.append(slice(start, start + kept))
-        return resize(pixels[tuple(window)], size, size)
+        return resize(pixels[tuple(window)], *sides(size))
 
 
 class RandomFlip(Augmentation):
     """One of the eight combinations of flips and transposition."""
 
-    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
         return view(pixels, int(rng.integers(len(VIEWS))))
 
 
@@ -62,7 +80,7 @@ class RandomLight(Augmentation):
 
     _rules: ClassVar[dict[str, Rule]] = {"brightness": number(0, 1), "contrast": number(0, 1)}
 
-    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
         gain = 1 + rng.uniform(-self.contrast, self.contrast)
         shift = 128 * (1 - gain + rng.uniform(-self.brightness, self.brightness))
         return cv2.addWeighted(pixels, gain, pixels, 0, shift)
@@ -110,13 +128,28 @@ class RandomAffine(Augmentation):
             @ np.array([[1, math.tan(math.radians(shear * self.shear))], [0, 1]])
             @ np.diag([-stretch if self.flip and flip < 0 else stretch, 1 / stretch])
         ) * self.scale**scale
-        sides = np.array([width, height])
-        centre = (sides - 1) / 2
-        return np.c_[linear, centre - linear @ centre + self.shift * sides * shift]
+        extent = np.array([width, height])
+        centre = (extent - 1) / 2
+        return np.c_[linear, centre - linear @ centre + self.shift * extent * shift]
 
-    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-        pixels, matrix = resize(pixels, size, size), self.matrix(size, size, rng)
-        return cv2.warpAffine(pixels, matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)
+    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
+        pixels, matrix = resize(pixels, *sides(size)), self.matrix(*sides(size), rng)
+        return cv2.warpAffine(pixels, matrix, sides(size)[::-1], borderMode=cv2.BORDER_REPLICATE)
+
+
+class RandomPerspective(Augmentation):
+    """Move each corner by up to the share ``shift`` of the sides, as if the camera had moved."""
+
+    shift: float = 0.05
+
+    _rules: ClassVar[dict[str, Rule]] = {"shift": number(0, 0.2)}
+
+    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
+        extent = pixels.shape[1::-1]
+        corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * extent
+        moved = corners + rng.uniform(-self.shift, self.shift, (4, 2)) * extent
+        matrix = cv2.getPerspectiveTransform(np.float32(corners), np.float32(moved))
+        return cv2.warpPerspective(pixels, matrix, extent, borderMode=cv2.BORDER_REPLICATE)
 
 
 class RandomBlur(Augmentation):
@@ -131,7 +164,7 @@ class RandomBlur(Augmentation):
 
     _rules: ClassVar[dict[str, Rule]] = {"share": _SHARE, "width": _SHARE, "motion": _SHARE}
 
-    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
         if rng.random() >= self.share:
             return pixels
         reach = max(1, round(rng.random() * self.width * max(pixels.shape[:2]) / 2))
@@ -152,7 +185,7 @@ class RandomNoise(Augmentation):
 
     _rules: ClassVar[dict[str, Rule]] = {"share": _SHARE, "level": number(0, 255)}
 
-    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
         if rng.random() >= self.share:
             return pixels
         noise = rng.standard_normal(pixels.shape, np.float32) * rng.uniform(0, self.level)
@@ -167,7 +200,7 @@ class RandomColour(Augmentation):
 
     _rules: ClassVar[dict[str, Rule]] = {"saturation": _SHARE, "grey": _SHARE}
 
-    def apply(self, pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
         grey = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
         if rng.random() < self.grey:
             return grey

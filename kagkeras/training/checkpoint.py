@@ -51,10 +51,13 @@ class Checkpoint:
         """Set the variables, and return the log of the epochs that are done."""
         if not self._file.exists():
             return []
-        log, *values = self._read(["log", *(f"arr_{i}" for i in range(len(variables)))])
-        for variable, value in zip(variables, values, strict=True):
+        for variable, value in zip(variables, self.values(0, len(variables)), strict=True):
             variable.assign(value)
-        return list(json.loads(str(log)))
+        return list(json.loads(str(self._read(["log"])[0])))
+
+    def values(self, first: int, count: int) -> list[np.ndarray]:
+        """Some of the arrays that were saved."""
+        return self._read([f"arr_{i}" for i in range(first, first + count)])
 
     def remove(self) -> None:
         for file in self._file.parent.glob(f"{self._file.stem}*.npz"):

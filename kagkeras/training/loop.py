@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from kagkeras.errors import InputError, TrainingError
 from kagkeras.nn.precision import computing_in, keras_policy
 from kagkeras.progress import progress
 from kagkeras.runtime.engine import compile_for_cpu
+from kagkeras.training.averaging import EpochAverage
 from kagkeras.training.checkpoint import Checkpoint, Log
 from kagkeras.training.loader import Loader, Samples
 from kagkeras.training.optimizers import Schedule, make_optimizer
@@ -55,6 +57,7 @@ class Plan:
     weight_decay: float
     accumulation_steps: int
     ema: float
+    average_epochs: int
     precision: str
     callbacks: Sequence[keras.callbacks.Callback] | None
     verbose: int
@@ -149,6 +152,9 @@ class _Supervisor(keras.callbacks.Callback):
         self._state = list({id(variable): variable for variable in variables}.values())
         self._unaveraged: list[np.ndarray] = []
         self.log: Log = plan.checkpoint.restore(self._state) if plan.checkpoint else []
+        self._average = EpochAverage([*whole.weights, *trainer.weights], plan.average_epochs)
+        if plan.checkpoint and self.log:
+            self._average.restore(self.log, partial(plan.checkpoint.values, len(self._state)))
         whole.optimizer, whole.stop_training = optimizer, False
         self._users = keras.callbacks.CallbackList(
             list(plan.callbacks or []), model=whole, epochs=plan.epochs, steps=steps, verbose=0
@@ -201,12 +207,14 @@ class _Supervisor(keras.callbacks.Callback):
                 variable.assign(variable.numpy())
         logs = {**logs, **self._validate(), "learning_rate": self._optimizer.learning_rate}
         self.log.append({name: float(np.array(value)) for name, value in logs.items()})
+        self._average.add(self.log)
         if self._plan.checkpoint:
-            self._plan.checkpoint.save(self._plan.seed, state, self.log)
+            self._plan.checkpoint.save(self._plan.seed, state + self._average.arrays(), self.log)
         self._users.on_epoch_end(epoch, dict(self.log[-1]))
         self._pass_on_stop()
 
     def on_train_end(self, logs: Logs | None = None) -> None:
+        self._average.apply()
         self._users.on_train_end(dict(self.log[-1]))
 
     def _pass_on_stop(self) -> None:

@@ -28,14 +28,15 @@ from kagkeras.training.augment import (
     RandomCrop,
     RandomFlip,
     RandomLight,
+    RandomPerspective,
 )
 
 _AUGMENT = (
-    RandomAffine(flip=True, rotation=5.0, shear=3.0, scale=1.6, stretch=1.3, shift=0.15),
+    RandomAffine(flip=True, rotation=0.0, shear=0.0, scale=1.3, stretch=1.2, shift=0.1),
     RandomColour(grey=0.1),
-    RandomLight(brightness=0.25, contrast=0.25),
+    RandomLight(),
 )
-_SAMPLES, _LEAST_EPOCHS, _MOST_EPOCHS = 6000, 5, 60
+_SAMPLES, _LEAST_EPOCHS, _MOST_EPOCHS = 8000, 5, 60
 _LEAST_SIDE = 2
 
 
@@ -67,10 +68,10 @@ class BoxCropper(PhotoLearner):
     >>> cropper.transform("todays_photos/")  # doctest: +SKIP
     """
 
-    image_size: int = 288
+    image_size: int = 256
     tta: int = 2
     batch_size: int = 8
-    learning_rate: float = 2e-3
+    learning_rate: float = 1e-3
     freeze_batch_norm: bool = False
     prefix: str = ""
     detectors: int = 1
@@ -132,7 +133,7 @@ class BoxCropper(PhotoLearner):
 
     def _fit(self, run: Run) -> None:
         augment, size, members = self._augmentations(_AUGMENT), self.image_size, []
-        if any(isinstance(step, RandomCrop | RandomFlip) for step in augment):
+        if any(isinstance(step, RandomCrop | RandomFlip | RandomPerspective) for step in augment):
             raise InputError("augment: of those that move pixels, only RandomAffine moves boxes.")
         with PhotoCache(side=size * 3 // 2) as cache:
             files: dict[str, str] = {}

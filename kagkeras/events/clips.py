@@ -1,0 +1,53 @@
+"""Short videos of single events, to look through or pass on."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from kagkeras.errors import InputError
+from kagkeras.events.formats import checked
+from kagkeras.media.video import Frame, Painter, frames
+from kagkeras.media.video_writing import write_video
+from kagkeras.settings import number
+
+
+def cut_clips(
+    events: pd.DataFrame, folder: str | os.PathLike[str], *, before: float = 2.0, after: float = 2.0
+) -> pd.DataFrame:
+    """Save the seconds around each event as an upright H.264 MP4, without sound.
+
+    Returns the table with a column ``clip``. A file that is already there is never overwritten.
+    """
+    number(0).check("before", before)
+    number(0).check("after", after)
+    events, clips = checked(events), []
+    for row, path, time, name in events[["path", "time", "event"]].itertuples():
+        around = _between(path, max(0, time - before), time + after)
+        first = next(around, None)
+        if first is None:
+            raise InputError(f"Row {row} is at {time:g} s, after the end of {path}.")
+        stem = re.sub(r"[^\w.-]+", "_", f"{Path(path).stem[:40]}_{time:08.2f}s_{str(name)[:30]}")
+        names = (f"{stem.lstrip('.-')}{f'_{n}' if n > 1 else ''}.mp4" for n in itertools.count(1))
+        clips.append(
+            next(p for name in names if not (p := Path(folder, name).expanduser()).exists())
+        )
+        paint = Painter(None, colour=True)
+        write_video(clips[-1], ((f.time, paint(f)) for f in itertools.chain([first], around)))
+    return events.assign(clip=[str(clip) for clip in clips])
+
+
+def _between(path: str, start: float, end: float) -> Iterator[Frame]:
+    """The frames that are on screen at some time from ``start`` to ``end``."""
+    last = None
+    for frame in frames(path, start):
+        if last is not None and frame.time > start + 1e-6:
+            yield last
+        if frame.time > end + 1e-6:
+            return
+        last = frame
+    if last is not None and last.time > start - 0.5:
+        yield last

@@ -1,0 +1,324 @@
+"""FrameEventDetector."""
+
+import itertools
+import math
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import field
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from kagkeras.backend import keras, ops
+from kagkeras.base import Estimator
+from kagkeras.errors import InputError
+from kagkeras.events import labels
+from kagkeras.events.export import frames_signature
+from kagkeras.events.fitting import Fit, refuse_unlabelled_classes, split_in_time
+from kagkeras.events.metric import (
+    DEFAULT_TOLERANCES,
+    TOLERANCES,
+    Tolerances,
+    event_average_precision,
+    tolerances_by_class,
+)
+from kagkeras.events.network import frame_network
+from kagkeras.events.postprocess import PeakPicker, Track, plain_ignore_width
+from kagkeras.events.targets import LabelledVideo, label_video
+from kagkeras.events.temporal import TemporalNetwork, along
+from kagkeras.events.timeline import Timeline, central_margin, common_rate, common_size, frame_rate
+from kagkeras.learner import Run
+from kagkeras.media import video
+from kagkeras.media.frame_cache import FrameCache
+from kagkeras.media.images import resize
+from kagkeras.media.views import UPRIGHT_VIEWS, view
+from kagkeras.nn.backbones import load_backbone
+from kagkeras.parallel import ahead
+from kagkeras.progress import progress
+from kagkeras.runtime.export import Signature
+from kagkeras.settings import AUTO, FLAG, NONE, Rule, instance, integer, number, tuple_of
+from kagkeras.tables.checking import as_table
+from kagkeras.tables.splitting import hold_out
+from kagkeras.training.augment import AUGMENT, Augmentation
+
+_MOST_PIXELS = 1280 * 720
+_BATCH_PIXELS, _LEAST_BATCH, _MOST_BATCH = 2_000_000, 4, 16
+_VIDEOS_AT_ONCE = 2
+
+
+class FrameEventDetector(Estimator):
+    """Find the moments when events happen in videos.
+
+    ``fit`` takes a table with ``path``, ``time`` and ``event``, and optionally ``group``. Rows
+    whose event is ``start`` and ``end`` bound the labelled stretches, and ``none`` marks a video in
+    which nothing happens. ``predict`` gives a table of events, and ``score`` is their mean average
+    precision.
+
+    Parameters
+    ----------
+    tolerances : list of seconds, or a dict of such lists by class
+        How far off a detection may be, for ``score``. They also set the width of the targets.
+    image_size : (height, width) or "auto"
+        ``"auto"`` is the videos' own size, up to as many pixels as 1280 by 720.
+    frame_rate : float or "auto"
+        Of the steps that the network sees. Frames below are counted at this rate.
+    time_stride : int
+        The frames between each of the three grey ones that make an input.
+    colour : bool
+        Look at one colour frame in place of three grey ones.
+    temporal : TemporalNetwork or None
+    soft_targets : bool
+        Gaussian targets. Otherwise they are 1 within half the smallest tolerance.
+    background_step : int or "auto"
+        An epoch takes one in so many frames without an event. ``"auto"`` is 10, or more if those
+        would be over twice as many as the others.
+    augment : list of Augmentation, "auto" or None
+    mixup : float
+        The alpha of the beta distribution that mixes two samples; 0 is off.
+    dropout : float
+    every : int
+        Run the frame network on every so many frames, and interpolate between them.
+    crop : float in (0, 1]
+        The central share of each side that prediction looks at.
+    tta : {1, 2}
+        2 averages with the mirrored video, after the sigmoid.
+    holdout : float in [0, 0.5]
+        The share of videos that the peak picker is set on, unless ``fit`` gets ``validation``.
+    postprocessor : PeakPicker
+
+    The others are those of `kagkeras.learner.Learner`.
+
+    Attributes
+    ----------
+    frame_rate_ : float
+    temporal_model_ : keras.Model or None
+        It reads the outputs of ``model_``, the frame network.
+
+    Examples
+    --------
+    >>> model = FrameEventDetector().fit(read_table("events.csv"))  # doctest: +SKIP
+    >>> model.predict("match.mp4")  # doctest: +SKIP
+    """
+
+    batch_size: int | Literal["auto"] = "auto"  # type: ignore[assignment]
+    learning_rate: float = 2e-3
+    freeze_batch_norm: bool = False
+    tolerances: Tolerances = DEFAULT_TOLERANCES
+    image_size: tuple[int, int] | Literal["auto"] = "auto"
+    frame_rate: float | Literal["auto"] = "auto"
+    time_stride: int = 1
+    colour: bool = False
+    temporal: TemporalNetwork | None = field(default_factory=TemporalNetwork)
+    soft_targets: bool = True
+    background_step: int | Literal["auto"] = "auto"
+    augment: Sequence[Augmentation] | str | None = "auto"
+    mixup: float = 0.0
+    dropout: float = 0.2
+    every: int = 1
+    crop: float = 1.0
+    tta: int = 1
+    holdout: float = 0.15
+    postprocessor: PeakPicker = field(default_factory=PeakPicker)
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "batch_size": integer(1) | AUTO,
+        "tolerances": TOLERANCES,
+        "image_size": tuple_of(2, integer(8)) | AUTO,
+        "frame_rate": number(0, ends="(]") | AUTO,
+        "time_stride": integer(1),
+        "colour": FLAG,
+        "temporal": instance(TemporalNetwork, "a TemporalNetwork") | NONE,
+        "soft_targets": FLAG,
+        "background_step": integer(1) | AUTO,
+        "augment": AUGMENT,
+        "mixup": number(0),
+        "dropout": number(0, 1, "[)"),
+        "every": integer(1),
+        "crop": number(0.1, 1),
+        "tta": integer(1, len(UPRIGHT_VIEWS)),
+        "holdout": number(0, 0.5),
+        "postprocessor": instance(PeakPicker, "a PeakPicker"),
+    }
+    _label_column: ClassVar[str] = "event"
+    _suffixes: ClassVar[Collection[str]] = video.SUFFIXES
+
+    def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
+        table = labels.label_table(as_table(X, self._suffixes), y)
+        if labels.is_event(table).any():
+            labels.labels_by_video(table, labels.event_classes(table))
+        return table
+
+    def _fit(self, run: Run) -> None:
+        self._set_classes(run)
+        hold_out(run.table, self.group_column, 0, run.seed, "event")
+        infos: dict[str, video.VideoInfo] = {}
+        self._check_files(run, video.scan, infos.__setitem__)
+        self._set_classes(run)
+        own = [infos[path] for path in run.table["path"].unique()]
+        self.frame_rate_ = float(
+            common_rate([frame_rate(info.times) for info in own])
+            if self.frame_rate == "auto"
+            else self.frame_rate
+        )
+        self.stride_ = 0 if self.colour else self.time_stride
+        self.size_ = (
+            common_size([(info.height, info.width) for info in own], _MOST_PIXELS)
+            if isinstance(self.image_size, str)
+            else (int(self.image_size[0]), int(self.image_size[1]))
+        )
+        self.temporal_model_: keras.Model | None = None
+        self.labels_seen_ = run.table[["path", "time", "event"]].reset_index(drop=True)
+        videos, held = self._split(run, infos)
+        backbone = load_backbone(self.backbone, *self.size_, seed=run.seed)
+        network = frame_network(
+            backbone,
+            self._freeze(backbone),
+            len(self.classes_),
+            features=self.temporal is not None,
+            dropout=self.dropout,
+            batch_size=self._batch_size(),
+            seed=run.seed,
+        )
+        cache = FrameCache(infos, self.size_, self.colour)
+        Fit(self, run, cache, videos, held, rejoin=bool(held) and run.validation is None).train(
+            network
+        )
+
+    def _set_classes(self, run: Run) -> None:
+        self.classes_ = labels.event_classes(run.table)
+        self.postprocessor.check_classes(self.classes_)
+        tolerances_by_class(self.tolerances, self.classes_)
+        if run.validation is not None:
+            labels.labels_by_video(run.validation, self.classes_)
+
+    def _split(
+        self, run: Run, infos: Mapping[str, video.VideoInfo]
+    ) -> tuple[list[LabelledVideo], list[LabelledVideo]]:
+        """The videos to train on, and those to set the peak picker on. Sets its first values."""
+        limits, timeline = tolerances_by_class(self.tolerances, self.classes_), self._timeline()
+        videos, *given = (
+            [
+                label_video(path, infos[path].times, own, timeline, limits, self.soft_targets)
+                for path, own in labels.labels_by_video(table, self.classes_).items()
+            ]
+            for table in run.tables
+        )
+        refuse_unlabelled_classes(videos, self.classes_)
+        known = {each.path: each.labels for each in videos}
+        widths = {
+            name: plain_ignore_width(known, kind, limits[kind], self.frame_rate_)
+            for kind, name in enumerate(self.classes_.tolist())
+        }
+        self.learned_ = {"frame_rate": self.frame_rate_, "ignore_width": widths}
+        if given:
+            return videos, given[0]
+        rows = hold_out(run.table, self.group_column, self.holdout, run.seed, "event")
+        if not (rows & labels.is_event(run.table)).any():
+            return split_in_time(videos, self.holdout)
+        paths = set(run.table["path"][rows])
+        return [v for v in videos if v.path not in paths], [v for v in videos if v.path in paths]
+
+    def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
+        videos = labels.labels_by_video(table, self.classes_)
+        return self._pick_anew(self._scores(table), videos)
+
+    def _pick_anew(
+        self, scores: pd.DataFrame, videos: Mapping[str, labels.Labels]
+    ) -> dict[str, Any]:
+        picker = self.postprocessor.filled({"frame_rate": self.frame_rate_})
+        return picker.learn_from(scores, videos, self.tolerances, self.learned_)
+
+    def _metric(self, scores: pd.DataFrame, table: pd.DataFrame) -> float:
+        labels.refuse_partly_seen(self.labels_seen_, table, self.classes_)
+        peaks = self.postprocessor_.peaks(scores)
+        read = table["path"].isin(peaks["path"][peaks["event"].notna()])
+        if not read.any():
+            raise InputError("Every video was skipped, so there is nothing to score.")
+        return event_average_precision(table[read], peaks.dropna(), self.tolerances)
+
+    def _scores(self, table: pd.DataFrame) -> pd.DataFrame:
+        self.postprocessor_.check_classes(self.classes_)
+        paths, stop = list(table["path"].unique()), threading.Event()
+        self._engine()
+        files = self._pass(
+            paths,
+            lambda path: self._watch(path, stop),
+            "Watching",
+            stop=stop,
+            workers=_VIDEOS_AT_ONCE,
+        )
+        found = iter(list(files))
+        nothing = np.array([np.nan]), np.full((1, len(self.classes_)), np.nan, np.float32)
+        tracks = [next(found) if readable else nothing for readable in files.readable]
+        return self._score_table(dict(zip(paths, tracks, strict=True)))
+
+    def _watch(self, path: str, stop: threading.Event) -> Track:
+        """The time and scores of each frame. The video streams through decoder and networks."""
+        timeline, times = self._timeline(), list[float]()
+        paint = video.Painter(self.size_, colour=not self.stride_)
+        frames = itertools.takewhile(lambda _: not stop.is_set(), video.frames(path))
+        inputs = map(self._cropped, timeline.inputs(timeline.pictures(frames, paint, times)))
+        total = math.ceil(video.stated_duration(path) * timeline.rate / timeline.every)
+        with closing(ahead(inputs)) as decoded:
+            bar = progress(
+                decoded, total=total, title=Path(path).name[-15:], verbose=self.verbose, leave=False
+            )
+            scores = self._probabilities(
+                self._outputs(bar, lambda: int(timeline.nearest_steps(times[-1])) + 1)
+            )
+        return np.array(times), timeline.at_frames(scores, np.array(times))
+
+    def _cropped(self, pixels: np.ndarray) -> np.ndarray:
+        top, left = (central_margin(side, self.crop) for side in self.size_)
+        return resize(pixels[top : self.size_[0] - top, left : self.size_[1] - left], *self.size_)
+
+    def _outputs(
+        self, inputs: Iterable[np.ndarray], steps: Callable[[], int]
+    ) -> Iterator[np.ndarray]:
+        """For every step, the frame network's output for each view."""
+        views = UPRIGHT_VIEWS[: self.tta]
+        outputs = self._engine().run(view(pixels, number) for pixels in inputs for number in views)
+        stacked: Iterable[np.ndarray] = map(np.stack, zip(*[outputs] * len(views), strict=True))
+        if not self._has_features():
+            stacked = map(expit, stacked)
+        return self._timeline().filled(stacked, steps)
+
+    def _probabilities(self, outputs: Iterable[np.ndarray]) -> np.ndarray:
+        """For every step, each class's probability, averaged over the views."""
+        if (model := self.temporal_model_) is None:
+            return np.array([views.mean(axis=0) for views in outputs])[:, :-1]
+        chunks = along(lambda x: ops.convert_to_numpy(model(x)), self._reach(), outputs)
+        return np.concatenate([expit(logits[..., :-1]).mean(axis=0) for logits in chunks])
+
+    def _score_table(self, tracks: Mapping[str, Track]) -> pd.DataFrame:
+        counts = [len(times) for times, _ in tracks.values()]
+        paths = np.repeat(np.array(list(tracks), object), counts)
+        times = np.hstack([[], *(times for times, _ in tracks.values())])
+        empty = np.empty((0, len(self.classes_)), np.float32)
+        values = np.vstack([empty, *(values for _, values in tracks.values())])
+        index = pd.MultiIndex.from_arrays([paths, times], names=["path", "time"])
+        return pd.DataFrame(values, index, self._columns())
+
+    def _signature(self) -> Signature:
+        return frames_signature(
+            self._model, self.temporal_model_, self._timeline(), self._reach(), self.crop, self.tta
+        )
+
+    def _timeline(self) -> Timeline:
+        return Timeline(self.frame_rate_, self.stride_, self.every)
+
+    def _has_features(self) -> bool:
+        return self._model.output_shape[-1] > len(self.classes_) + 1
+
+    def _reach(self) -> int:
+        layers = self.temporal_model_.layers if self.temporal_model_ is not None else []
+        return sum(getattr(layer, "dilation", 0) for layer in layers)
+
+    def _batch_size(self) -> int:
+        if self.batch_size != "auto":
+            return self.batch_size
+        return int(np.clip(_BATCH_PIXELS // math.prod(self.size_), _LEAST_BATCH, _MOST_BATCH))

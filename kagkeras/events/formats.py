@@ -1,0 +1,99 @@
+"""The DFL competition's tables, and SoccerNet's results."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kagkeras.atomic import replacing
+from kagkeras.errors import InputError, naming, some
+from kagkeras.tables.checking import as_table, column
+from kagkeras.tables.reading import read_cells, resolved
+from kagkeras.tables.values import numbers, seconds
+
+File = str | os.PathLike[str]
+
+# SoccerNet keeps a game's halves in one folder, as 1_720p.mkv and 2_720p.mkv or the like.
+_HALF = re.compile(r"([12])(_(\d+p|HQ))?")
+
+
+def read_dfl(path: File, videos: File = "train") -> pd.DataFrame:
+    """The competition's labels, or a submission, with ``path`` in place of ``video_id``.
+
+    ``videos`` is the folder of MP4 files, relative to the table.
+    """
+    table = read_cells(path, "video_id")
+    with naming(path):
+        names = column(table, "video_id").map(lambda name: str(Path(videos, f"{name}.mp4")))
+        column(table, "time"), column(table, "event")
+        table = table.assign(video_id=resolved(names, path), time=seconds(table, "time"))
+        if "score" in table:
+            table["score"] = numbers(table, "score", -np.inf)
+    return table.rename(columns={"video_id": "path"})
+
+
+def write_dfl(events: pd.DataFrame, path: File) -> None:
+    """Write ``video_id``, ``time``, ``event`` and any ``score``. The id is the file's stem."""
+    events = checked(events)
+    ids = {file: Path(file).stem for file in events["path"].unique()}
+    if (shared := pd.Series(ids).duplicated(keep=False)).any():
+        raise InputError(f"{some(shared.index[shared])} would share one video_id. Rename them.")
+    table = events.filter(["time", "event", "score"])
+    table.insert(0, "video_id", events["path"].map(ids).to_numpy())
+    with replacing(path) as draft:
+        table.to_csv(draft, index=False)
+
+
+def write_soccernet(events: pd.DataFrame, folder: File, root: File | None = None) -> list[Path]:
+    """Write a ``results_spotting.json`` for each game, in a folder of its own below ``folder``.
+
+    Videos named as SoccerNet's halves form the game of their folder, and any other video is a game
+    by itself. A game is named by its path below ``root``, by default the folder that all share.
+    """
+    events, games = checked(events), dict[Path, dict[str, pd.DataFrame]]()
+    column(events, "score")
+    for name, rows in events.assign(score=numbers(events, "score", -np.inf)).groupby("path"):
+        file = Path(name).absolute()
+        half = _HALF.fullmatch(file.stem)
+        game, number = (file.parent, half[1]) if half else (file.with_suffix(""), "1")
+        if number in games.setdefault(game, {}):
+            raise InputError(f"{name} is a second video of half {number} of {game}.")
+        games[game][number] = rows.sort_values("time", kind="stable")
+    if root is None:
+        root = os.path.commonpath([game.parent for game in games]) if games else ""
+    top, written = Path(root).expanduser().absolute(), []
+    if outside := [game for game in games if top not in game.parents]:
+        raise InputError(f"root: {some(outside)} is not below {root}.")
+    for game, halves in games.items():
+        spots = [_spot(half, row) for half in sorted(halves) for row in halves[half].itertuples()]
+        content = {"UrlLocal": game.relative_to(top).as_posix(), "predictions": spots}
+        written.append(Path(folder, game.relative_to(top), "results_spotting.json"))
+        with replacing(written[-1]) as draft:
+            draft.write_text(json.dumps(content, indent=1))
+    return written
+
+
+def checked(events: pd.DataFrame) -> pd.DataFrame:
+    """A table of events with times in seconds, and no row that stands for a skipped video."""
+    events = as_table(events)
+    if "event" in events and (skipped := events["event"].isna()).any():
+        raise InputError(
+            f"{some(events['path'][skipped])} could not be read, which would look as if nothing "
+            "happened in it. Drop those rows first."
+        )
+    column(events, "event"), column(events, "time")
+    return events.assign(time=seconds(events, "time"))
+
+
+def _spot(half: str, row: pd.Series) -> dict[str, str]:
+    minutes, second = divmod(int(row.time), 60)
+    return {
+        "gameTime": f"{half} - {minutes:02}:{second:02}",
+        "label": str(row.event),
+        "position": str(round(1000 * row.time)),
+        "half": half,
+        "confidence": str(row.score),
+    }

@@ -1,0 +1,150 @@
+"""Read a video's frames as a player shows them, each with its time."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import av
+import cv2
+import numpy as np
+
+from kagkeras.errors import MediaError
+from kagkeras.media.images import resize
+
+SUFFIXES = frozenset([".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"])
+
+# These read only the file itself. A playlist's reader would open other files, or the network.
+_CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
+_MISSING_SECONDS, _MISSING_FRAMES = 0.25, 3
+_TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+
+
+class Frame(NamedTuple):
+    """A decoded frame, and its time in seconds from the video's first frame."""
+
+    time: float
+    picture: Any
+
+
+class VideoInfo(NamedTuple):
+    """The time of every frame, and the upright size of the first."""
+
+    times: np.ndarray
+    height: int
+    width: int
+
+
+class Painter:
+    """Turns frames into upright 8-bit pixels, RGB or grey. Threads must not share one."""
+
+    def __init__(self, size: tuple[int, int] | None, *, colour: bool) -> None:
+        self._size = size
+        self._format = "rgb24" if colour else "gray"
+        self._converter = av.video.reformatter.VideoReformatter()
+
+    def __call__(self, frame: Frame) -> np.ndarray:
+        picture = frame.picture
+        pixels = self._converter.reformat(picture, format=self._format, threads=1).to_ndarray()
+        if turns := round(picture.rotation / 90) % 4:
+            pixels = cv2.rotate(pixels, _TURNS[turns])
+        return np.ascontiguousarray(resize(pixels, *self._size) if self._size else pixels)
+
+
+def frames(path: str | os.PathLike[str], start: float = 0.0) -> Iterator[Frame]:
+    """The frames in order, from a key frame at or before ``start``.
+
+    Raises `MediaError`, with the time, if the video is damaged or ends before it should.
+    """
+    reached = None
+    try:
+        with _opened(path) as (container, stream):
+            stamped = _stamped(container, stream)
+            origin, picture = next(stamped, (None, None))
+            if origin is None:
+                raise ValueError("it has no frames")
+            source: Iterator[Any] = itertools.chain([(origin, picture)], stamped)
+            if start > 0:
+                source = _from(container, stream, origin, origin + int(start / stream.time_base))
+            for stamp, picture in source:
+                time = float((stamp - origin) * stream.time_base)
+                if reached is None or time > reached:
+                    reached = time
+                    yield Frame(time, picture)
+    except (av.FFmpegError, OSError, ValueError, EOFError) as error:
+        raise MediaError(os.fspath(path), _reason(error, reached)) from error
+
+
+def scan(path: str | os.PathLike[str]) -> VideoInfo:
+    """Decode the whole video, which checks it."""
+    stream = frames(path)
+    first = next(stream)
+    height, width = Painter(None, colour=False)(first).shape
+    return VideoInfo(np.array([first.time, *(frame.time for frame in stream)]), height, width)
+
+
+def stated_duration(path: str | os.PathLike[str]) -> float:
+    """The header's length in seconds, which is good for a progress bar only; 0 if it has none."""
+    try:
+        with _opened(path) as (container, _):
+            return (container.duration or 0) / av.time_base
+    except (av.FFmpegError, OSError, ValueError):
+        return 0.0
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[Any, Any]]:
+    name = f"file:{Path(path).expanduser().absolute()}"
+    with av.open(name, container_options=_CONTAINERS, metadata_errors="ignore") as container:
+        cover = av.stream.Disposition.attached_pic
+        streams = [stream for stream in container.streams.video if not stream.disposition & cover]
+        if not streams or streams[0].codec_context is None:
+            raise ValueError("it has no picture that can be decoded")
+        streams[0].thread_type = "AUTO"
+        yield container, streams[0]
+
+
+def _from(container: Any, stream: Any, origin: int, target: int) -> Iterator[tuple[int, Any]]:
+    """Seek to ``target`` or earlier. An index of decoding times can land a few frames late."""
+    second = int(1 / stream.time_base) + 1
+    for earlier in (0, second, target - origin + second):
+        container.seek(max(target - earlier, min(origin, 0)), stream=stream)
+        stamped = _stamped(container, stream)
+        first = next(stamped, None)
+        if first and first[0] <= target:
+            return itertools.chain([first], stamped)
+    raise ValueError("it can't be searched")
+
+
+def _stamped(container: Any, stream: Any) -> Iterator[tuple[int, Any]]:
+    """Pictures with their presentation timestamps. Raises EOFError if the file breaks off."""
+    # AVI has no presentation times. A picture is due when the packet that releases it is, and
+    # those that the decoder still holds at the end follow at the same pace.
+    untimed, recent, end, cut = container.format.name == "avi", [-1, 0], 0.0, False
+    for packet in container.demux():
+        if packet.size and (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+            end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+        if packet.is_corrupt:
+            cut = True
+        elif packet.stream is stream:
+            for picture in packet.decode():
+                stamp = picture.dts if untimed else picture.pts
+                recent = [recent[1], 2 * recent[1] - recent[0] if stamp is None else stamp]
+                yield recent[1], picture
+    slack = max(_MISSING_SECONDS, _MISSING_FRAMES / float(stream.average_rate or 25))
+    if cut or (container.duration or 0) / av.time_base > end + slack:
+        raise EOFError
+
+
+def _reason(error: Exception, reached: float | None) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "missing"
+    if reached is not None:
+        return f"breaks off or is damaged at {reached:.2f} s"
+    if isinstance(error, OSError):
+        return str(error.strerror)
+    if isinstance(error, av.FFmpegError | EOFError):
+        return "not an MP4, MOV, MKV, WebM or AVI video, or cut off before its first frame"
+    return str(error)

@@ -1,0 +1,88 @@
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+
+from kagkeras.errors import MediaError
+from kagkeras.media.frame_cache import FrameCache
+from kagkeras.media.video import Painter, frames, scan
+from tests.videos import number_of, numbered, record
+
+UNEVEN = np.cumsum([0, *np.random.default_rng(0).choice([0.02, 0.033, 0.1, 0.4], 149)])
+EVEN = np.arange(150) / 25
+REORDERED = {"bf": "3", "g": "40"}
+X264 = {"x264-params": "bframes=3:b-adapt=0:keyint=40:scenecut=0:open-gop=1"}
+FILES = {
+    "b_frames.mp4": (X264, EVEN),
+    "b_frames.avi": ({"codec": "mpeg4", **REORDERED}, EVEN),
+    "h264.avi": (X264, EVEN),
+    "mjpeg.avi": ({"codec": "mjpeg", "pixel_format": "yuvj420p"}, EVEN),
+    "ntsc.mkv": ({"rate": 30000 / 1001, **X264}, np.arange(150) * 1001 / 30000),
+    "ten_bits.mov": ({"pixel_format": "yuv420p10le"}, EVEN),
+    "uneven.mp4": ({"times": UNEVEN, **X264}, UNEVEN),
+    "uneven.mkv": ({"times": UNEVEN, **X264}, UNEVEN),
+    "late.mkv": ({"times": EVEN + 7.5, **X264}, EVEN),
+    "late.mp4": ({"times": EVEN + 7.5, **X264}, EVEN),
+    "long_sound.mkv": ({"sound": 9}, EVEN),
+    "long_sound: ü.mov": ({"sound": 9}, EVEN),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_frame_has_its_time_in_a_stream_and_by_seeking(tmp_path, name, monkeypatch):
+    options, times = FILES[name]
+    path, paint = record(tmp_path / name, numbered(150), **options), Painter(None, colour=False)
+    pictures = [paint(frame) for frame in frames(path)]
+    assert list(map(number_of, pictures)) == list(range(150))
+    assert abs(np.median(pictures[0]) - 20) < 3 and abs(np.median(pictures[127][:, :40]) - 220) < 3
+    np.testing.assert_allclose(scan(path).times, times, atol=1e-3)
+
+    monkeypatch.setattr("kagkeras.media.frame_cache._BUDGET", 10 * 16 * 24)
+    monkeypatch.setattr("kagkeras.media.frame_cache._SEEK_SECONDS", 0.5)
+    cache = FrameCache({path: scan(path)}, (16, 24), colour=False)
+    cache.keep([(path, range(0, 150, 7))])
+    assert len(cache._kept) == 10
+    for wanted in [[0, 0, 1], [5, 7, 99, 149, 149], *([n] for n in (*range(36, 44), 79, 80, 148))]:
+        assert list(map(number_of, cache.read(path, wanted))) == wanted
+
+
+def test_frames_that_an_edit_list_hides_are_left_out(tmp_path):
+    path = record(tmp_path / "trimmed.mp4", numbered(50), times=EVEN - 0.4, **X264)
+    with av.open(path) as container:
+        assert container.streams.video[0].frames == 50
+    np.testing.assert_allclose(scan(path).times, EVEN[:40], atol=1e-3)
+    assert number_of(Painter(None, colour=True)(next(frames(path, 0.1)))) == 10
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_phones_rotation_is_undone(tmp_path, turns):
+    stored = np.rot90(numbered(6), -turns, axes=(1, 2))
+    path = record(tmp_path / "phone.mov", stored, rotation=90 * turns)
+    assert scan(path)[1:] == (32, 48)
+    assert [number_of(Painter((16, 24), colour=True)(f)) for f in frames(path)] == list(range(6))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_a_video_that_breaks_off_is_reported_with_the_time(tmp_path, suffix, seed):
+    rng = np.random.default_rng(seed)
+    file = Path(
+        record(
+            tmp_path / f"cut.{suffix}", rng.integers(0, 255, (100, 48, 64, 3), "uint8"), crf="10"
+        )
+    )
+    share = rng.uniform(0.3, 0.8)
+    file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
+    with pytest.raises(MediaError, match=r"cut.*breaks off.* at [\d.]+ s") as caught:
+        scan(file)
+    assert float(caught.value.reason.split()[-2]) == pytest.approx(4 * share, abs=0.5)
+
+
+def test_what_is_no_video_is_named(tmp_path):
+    record(tmp_path / "real.mp4", numbered(3))
+    (tmp_path / "empty.mp4").touch()
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile real.mp4\n")
+    for name, reason in {"empty": "not an MP4", "list": "not an MP4", "gone": "missing"}.items():
+        with pytest.raises(MediaError, match=reason):
+            scan(tmp_path / f"{name}.mp4")
