@@ -49,7 +49,7 @@ _TEMPORAL_PLAN: dict[str, Any] = {
     "average_epochs": 1,
     "callbacks": None,
 }
-_TEMPORAL_RATE = 2e-3
+_TEMPORAL_RATE = 5e-3
 
 Videos = Sequence[LabelledVideo]
 

@@ -29,7 +29,7 @@ def frame_network(
     description = ChannelMeans(name="description", dtype="float32")([*maps, *peaks])
     logits = output = head(description, classes + 1, dropout, batch_size, seed, _START_LOGIT)
     if features:
-        output = ChannelMeans(name="features", dtype="float32")([logits, *peaks, last])
+        output = ChannelMeans(name="features", dtype="float32")([logits, last])
     return Network(
         model=keras.Model(backbone.pixels, output, name="frame_network"),
         logits=logits,

@@ -102,7 +102,7 @@ def worth_learning(
         for start in range(0, len(video.labelled), _PIECE)
     ]
     sizes = np.array([videos[n].labelled[piece].sum() for n, piece in pieces])
-    quiet = np.array([not videos[n].targets[piece].any() for n, piece in pieces])
+    quiet = np.array([not videos[n].targets[piece].any() for n, piece in pieces], bool)
     order, busy = rng.permutation(np.flatnonzero(quiet)), sizes[~quiet].sum()
     masks = [video.labelled.copy() for video in videos]
     for dropped in order[sizes[order].cumsum() > max(most - busy, busy, _PIECE)]:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import kagkeras
-from kagkeras.backend import tf
+from kagkeras.backend import keras, tf
 from kagkeras.errors import InputError
 from kagkeras.media.video import Painter, frames
 from tests.helpers import same_weights
@@ -163,3 +163,19 @@ def test_a_broken_video_is_never_taken_for_a_quiet_one(spotter, match, tmp_path)
 def test_a_bad_table_is_named(clips, change, message):
     with pytest.raises(InputError, match=message):
         tiny_spotter().fit(change(clips))
+
+
+def test_all_videos_can_be_trained_on_and_a_killed_fit_resumes(clips, match, tmp_path):
+    class Killer(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs):
+            if epoch == 1:
+                raise KeyboardInterrupt
+
+    params = {"holdout": 0, "average_epochs": 3, "checkpoint_dir": tmp_path}
+    whole = tiny_spotter(**params).fit(clips)
+    assert "threshold" not in whole.learned_ and len(found(whole, match)) == 3
+    with pytest.raises(KeyboardInterrupt):
+        tiny_spotter(callbacks=[Killer()], **params).fit(clips)
+    resumed = tiny_spotter(callbacks=[Killer()], **params).fit(clips)
+    assert same_weights(resumed.model_, whole.model_)
+    assert same_weights(resumed.temporal_model_, whole.temporal_model_)

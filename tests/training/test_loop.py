@@ -176,3 +176,21 @@ def test_only_the_same_data_and_parameters_resume(photos, tmp_path):
     assert epochs_run(photos, dropout=0.3) == [0, 1]
     assert epochs_run(photos.assign(label=photos["label"].to_numpy()[::-1])) == [0, 1]
     assert epochs_run(photos) == []
+
+
+@pytest.mark.parametrize("validated", [False, True])
+def test_the_weights_end_as_the_mean_of_the_best_or_last_epochs(photos, new_photos, validated):
+    seen = []
+
+    class Keeper(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs):
+            seen.append(self.model.get_weights())
+
+    # Wrong labels make the first epochs the best ones.
+    wrong = new_photos.assign(label=np.roll(new_photos["label"], 1)) if validated else None
+    model = tiny_classifier(epochs=4, average_epochs=2, callbacks=[Keeper()])
+    model.fit(photos, validation=wrong)
+    best = np.argsort(model.history_["val_loss"].to_numpy())[:2] if validated else [2, 3]
+    assert (0 in best) == validated
+    for weight, *values in zip(model.model_.get_weights(), *(seen[e] for e in best), strict=True):
+        np.testing.assert_allclose(weight, np.mean(values, axis=0), rtol=1e-5, atol=1e-7)
