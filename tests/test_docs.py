@@ -12,6 +12,7 @@ import kagkeras
 from tests.animals import tinted_animals, tiny_cropper, tiny_matcher, white_squares
 from tests.helpers import ROOT, tinted_photos, tiny_backbone
 from tests.sounds import easy_recordings, tiny_sound_backbone
+from tests.videos import flashes, tiny_spotter
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -38,7 +39,11 @@ def users_folder(tmp_path, monkeypatch):
     for seed, name in enumerate(["catalogue", "sightings", "todays_photos"]):
         animals = tinted_animals(tmp_path / name, 36, seed, animals=6 + seed)
         animals.to_csv(tmp_path / f"{name}.csv", index=False)
-    for tiny in (tiny_matcher(), tiny_cropper(epochs=2)):
+    for seed, name in enumerate(["events", "checked_events", "matches"]):
+        flashes(tmp_path / name, 6 if seed else 24, seed).to_csv(
+            tmp_path / f"{name}.csv", index=False
+        )
+    for tiny in (tiny_spotter(), tiny_matcher(), tiny_cropper(epochs=2)):
         monkeypatch.setitem(vars(kagkeras), type(tiny).__name__, partial(like, tiny))
     monkeypatch.chdir(tmp_path)
 
@@ -52,7 +57,12 @@ def test_the_code_on_a_page_runs(page, users_folder):
     namespace = {}
     for block in blocks(page):
         exec(compile(block, str(page), "exec"), namespace)
-    tables = {"bird": "soundscape_labels", "individuals": "todays_photos", "boxes": "boxes"}
+    tables = {
+        "bird": "soundscape_labels",
+        "individuals": "todays_photos",
+        "boxes": "boxes",
+        "events": "matches",
+    }
     name = next((tables[word] for word in tables if word in page.name), "test")
     test = kagkeras.read_table(f"{name}.csv")
     assert (namespace.get("model") or namespace["search"]).score(test) > 0.6
@@ -76,6 +86,13 @@ def test_the_matching_example_runs(users_folder, monkeypatch, tmp_path):
     runpy.run_path(str(ROOT / "examples/individuals.py"))
     candidates = kagkeras.read_table(tmp_path / "output/candidates.csv")
     assert len(candidates) == 36 * 5 and candidates["individual"].iloc[5] == "a01"
+
+
+def test_the_event_example_runs(users_folder, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.argv", ["events.py", "events.csv", "matches", "output"])
+    runpy.run_path(str(ROOT / "examples/events.py"))
+    assert kagkeras.read_table("output/events.csv")["event"].tolist() == ["bright", "dark"] * 3
+    assert len(list((tmp_path / "output/clips").iterdir())) == 5
 
 
 def test_links_lead_somewhere():

@@ -52,7 +52,7 @@ def test_metrics_tables_and_postprocessing_need_no_tensorflow():
     code = """
         import sys
         from kagkeras import GroupedKFold, ShareCorrection, birds, datasets, metrics, read_table
-        from kagkeras import ArcFace, CandidateRanker, individuals
+        from kagkeras import ArcFace, CandidateRanker, PeakPicker, events, individuals
         assert not {"tensorflow", "keras"} & set(sys.modules)
     """
     run_python(code)
@@ -102,6 +102,13 @@ def test_the_matching_demo_runs(capsys, monkeypatch):
     assert re.search(r"(?s)MAP@5 on 10 .*: [01]\.\d+.*fish_004 +3 ", capsys.readouterr().out)
 
 
+def test_the_event_demo_runs(capsys, monkeypatch):
+    small = {"backbone": tiny_backbone(), "temporal": None, "random_state": 0}
+    monkeypatch.setattr("kagkeras.demos._params", lambda _: small)
+    assert main(["demo", "events", "--files", "2"]) == 0
+    assert re.search(r"(?s)new videos: [01]\.\d+.*floor.*What it finds", capsys.readouterr().out)
+
+
 def test_a_users_mistake_is_one_line(capsys):
     assert main(["demo", "--files", "8", "--backbone", "no/such/folder"]) == 1
     assert re.fullmatch(r"kagkeras: backbone: .* is not a folder.*\n", capsys.readouterr().err)
@@ -138,6 +145,9 @@ def test_training_and_prediction_run_on_jax(tmp_path):
         assert teacher.score(boxed["path"], boxed["individual"]) > 0.9
         student = tiny_matcher(distillation=kagkeras.Distillation(teacher=teacher)).fit(boxed)
         assert student.score(boxed) > 0.9
+        from tests.videos import flashes, tiny_spotter
+        clips = flashes(folder / "clips", 24)
+        assert tiny_spotter(average_epochs=2).fit(clips).score(clips) > 0.9
     """
     run_python(code, tmp_path, env={"KERAS_BACKEND": "jax"})
     scores = kagkeras.load(tmp_path / "model").predict_scores(sorted(tmp_path.glob("1_*.png")))
