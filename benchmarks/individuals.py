@@ -176,7 +176,7 @@ def main() -> None:
     if "boxes" in args.parts:
         show("BoxCropper: mean IoU", [alone(boxes, *tables("boxes"), seed) for seed in seeds])
     if "scale" in args.parts:
-        show("Matching at Happywhale's size", [alone(scale, size) for size in (512, 2048)])
+        show("Matching at Happywhale's size", [alone(scale, size) for size in (896, 2048)])
 
 
 if __name__ == "__main__":

@@ -53,7 +53,10 @@ class IndividualMatcher(PhotoEstimator):
         The prefix of the box columns. None takes the cropper's.
     arcface : ArcFace
     dimensions : int
-        Of the embedding.
+        Of the embedding that ArcFace trains.
+    whitened : float in [0, 0.9]
+        The share of each cosine that comes from the backbone's whitened features instead. They add
+        up to 384 dimensions, and serve animals that are enrolled later far better.
     pooling : {"average", "gem", "attention"}
         Of the backbone's last map.
     dropout : float
@@ -93,6 +96,7 @@ class IndividualMatcher(PhotoEstimator):
     box_prefix: str | None = None
     arcface: ArcFace = field(default_factory=ArcFace)
     dimensions: int = 512
+    whitened: float = 0.7
     pooling: str = "average"
     dropout: float = 0.0
     species_weight: float = 0.1
@@ -109,6 +113,7 @@ class IndividualMatcher(PhotoEstimator):
         "box_prefix": instance(str, "text") | NONE,
         "arcface": instance(ArcFace, "an ArcFace"),
         "dimensions": integer(2),
+        "whitened": number(0, 0.9),
         "pooling": one_of(*POOLINGS),
         "dropout": number(0, 1, "[)"),
         "species_weight": number(0),

@@ -1,5 +1,6 @@
 """The course of a matcher's fit: train, set the threshold, finish, and learn from guesses."""
 
+import itertools
 import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -14,9 +15,13 @@ from kagkeras.individuals.network import START_SIZE, Embedder, embedder
 from kagkeras.individuals.postprocess import true_numbers
 from kagkeras.individuals.techniques import PseudoLabels
 from kagkeras.individuals.thresholds import ENOUGH_TRIALS
+from kagkeras.individuals.whitening import MOST_PHOTOS, whitening
 from kagkeras.learner import Run
 from kagkeras.nn.backbones import Backbone
+from kagkeras.nn.layers import LinearHead
+from kagkeras.parallel import thread_map
 from kagkeras.photos import PhotoSamples
+from kagkeras.runtime.engine import make_engine
 from kagkeras.tables.checking import find_classes
 from kagkeras.training.augment import (
     RandomAffine,
@@ -36,7 +41,7 @@ _AUGMENT = (
     RandomBlur(),
     RandomNoise(),
 )
-_SAMPLES, _LEAST_EPOCHS, _MOST_EPOCHS = 30_000, 10, 40
+_SAMPLES, _LEAST_EPOCHS, _MOST_EPOCHS = 36_000, 10, 40
 # The last part of training, which takes in the held-out photos: its share of the epochs and rate.
 _LAST_SHARE, _LAST_RATE = 0.35, 0.5
 _PSEUDO_SHARE, _PSEUDO_RATE = 0.25, 0.25
@@ -124,6 +129,7 @@ class Fit:
             arcface=matcher.arcface,
             pooling=matcher.pooling,
             dimensions=matcher.dimensions,
+            whitened=float(matcher.whitened),
             dropout=matcher.dropout,
             batch_size=min(matcher.batch_size, photos),
             species=species,
@@ -138,6 +144,24 @@ class Fit:
             watched = self._samples(known) if len(known) else None
         samples = self._samples(rows, matcher._augmentations(_AUGMENT))
         matcher._train(self.run, self.model.network, samples, watched, epochs, rate)
+        if self.model.whitener is not None:
+            self._whiten(rows, self.model.whitener)
+
+    def _whiten(self, rows: pd.DataFrame, whitener: LinearHead) -> None:
+        """Each photo comes plain and augmented, so that an animal with one photo varies too."""
+        matcher, numbers = self.matcher, self._numbers(rows)
+        order = np.argsort(self.rng.permutation(len(self.classes))[numbers], kind="stable")
+        rows, seed = rows.iloc[order[:MOST_PHOTOS]], int(self.rng.integers(2**31))
+        kinds = [self._samples(rows), self._samples(rows, matcher._augmentations(_AUGMENT))]
+        photos = thread_map(
+            lambda job: job[0].draw(job[1], np.random.default_rng([seed, job[1]]))[0],
+            itertools.product(kinds, range(len(rows))),
+        )
+        engine = make_engine(
+            self.model.describer, precision=matcher.precision, batch_size=matcher.batch_size
+        )
+        features = np.stack(list(engine.run(photos)))
+        whitener.set_weights(whitening(features, np.tile(self._numbers(rows), 2), whitener.units))
 
     def _samples(self, rows: pd.DataFrame, augment: Any = ()) -> PhotoSamples:
         targets = {
@@ -158,10 +182,10 @@ class Fit:
         numbers = np.unique(self._numbers(rows[trained]))
         centres = self.model.centres.centres.numpy()[numbers]
         owners = self.classes[np.repeat(numbers, centres.shape[1])].to_frame(index=False)
-        return Catalogue(
-            photos=Gallery.of(rows, vectors),
-            weights=Gallery.of(owners, unit_length(centres.reshape(len(owners), -1))),
-        )
+        # Padded and scaled, so that a dot product is the cosine to the trained part alone.
+        weights = unit_length(centres.reshape(len(owners), -1)) / np.sqrt(1 - self.matcher.whitened)
+        weights = np.pad(weights, ((0, 0), (0, vectors.shape[1] - weights.shape[1])))
+        return Catalogue(photos=Gallery.of(rows, vectors), weights=Gallery.of(owners, weights))
 
     def _trials(self, held: np.ndarray, vectors: np.ndarray) -> pd.DataFrame:
         catalogue = self._catalogue(self.rows[~held], vectors[~held], slice(None))
@@ -176,8 +200,8 @@ class Fit:
     def _start_centres(self, trained: np.ndarray, vectors: np.ndarray) -> None:
         """Put the centres of the classes that training hasn't met where their photos are."""
         numbers, variable = self._numbers(self.rows), self.model.centres.centres
-        centres, sums = variable.numpy(), np.zeros((len(self.classes), vectors.shape[1]))
-        np.add.at(sums, numbers, vectors)
+        centres, sums = variable.numpy(), np.zeros((len(self.classes), variable.shape[-1]))
+        np.add.at(sums, numbers, vectors[:, : sums.shape[1]])
         new = np.setdiff1d(numbers, numbers[trained])
         length = np.linalg.norm(centres, axis=-1).mean()
         apart = self.rng.normal(0, START_SIZE / 10, centres[new].shape)

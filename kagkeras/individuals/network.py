@@ -9,7 +9,7 @@ import numpy as np
 from kagkeras.backend import keras, ops
 from kagkeras.individuals.techniques import ArcFace
 from kagkeras.nn.backbones import Backbone
-from kagkeras.nn.embedding import AttentionPooling, Centres, GeMPooling, UnitLength
+from kagkeras.nn.embedding import AttentionPooling, Centres, GeMPooling, Joined, UnitLength
 from kagkeras.nn.layers import (
     LEAST_BATCH_TO_NORMALISE,
     ChannelMeans,
@@ -26,6 +26,7 @@ from kagkeras.training.loop import Network
 POOLINGS = {"average": None, "gem": GeMPooling, "attention": AttentionPooling}
 # Adam moves each weight by about the rate, so the size of new weights sets how fast they turn.
 START_SIZE = 0.02
+_WHITENED_WIDTH = 384
 
 
 class Fading(keras.layers.Layer):
@@ -55,6 +56,8 @@ class Embedder:
     network: Network
     centres: Centres
     fading: Fading | None
+    describer: keras.Model
+    whitener: LinearHead | None
 
 
 def embedder(
@@ -65,6 +68,7 @@ def embedder(
     arcface: ArcFace,
     pooling: str,
     dimensions: int,
+    whitened: float,
     dropout: float,
     batch_size: int,
     species: tuple[int, float] | None,
@@ -108,6 +112,12 @@ def embedder(
         fading = Fading(name="teacher", dtype="float32")
         outputs["teacher"] = fading(student)
         losses["teacher"], weights["teacher"] = Float32Loss(distillation_loss), teacher[1]
+    description, whitener = UnitLength(name="unit_description", dtype="float32")(pooled), None
+    if whitened:
+        width = min(_WHITENED_WIDTH, pooled.shape[-1])
+        whitener = LinearHead(width, 0.0, 1.0, seed, name="whitener", dtype="float32")
+        parts = [embedding, UnitLength(name="whitened", dtype="float32")(whitener(description))]
+        embedding = Joined(whitened, name="joined", dtype="float32")(parts)
     network = Network(
         model=keras.Model(backbone.pixels, embedding, name="embedder"),
         logits=outputs,
@@ -116,7 +126,7 @@ def embedder(
         metrics={"individual": [keras.metrics.SparseCategoricalAccuracy("accuracy", "float32")]},
         frozen=frozen,
     )
-    return Embedder(network, centres, fading)
+    return Embedder(network, centres, fading, keras.Model(backbone.pixels, description), whitener)
 
 
 def distillation_loss(teacher: Tensor, faded: Tensor) -> Tensor:

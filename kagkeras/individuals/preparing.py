@@ -10,6 +10,7 @@ from sklearn.base import clone
 from kagkeras.errors import InputError, naming
 from kagkeras.individuals import columns
 from kagkeras.individuals.calibration import refuse_gallery_photos
+from kagkeras.individuals.catalogue import unit_length
 from kagkeras.individuals.cropping.estimator import BoxCropper
 from kagkeras.individuals.fitting import Fit
 from kagkeras.individuals.postprocess import true_numbers
@@ -92,4 +93,5 @@ def _teachers_features(matcher: "IndividualMatcher", table: pd.DataFrame) -> np.
     teacher = fitted_part(matcher.distillation.teacher)
     with naming("distillation__teacher"):
         photos = teacher._photos(teacher._describe(table))
-        return teacher._embed(photos, "Teaching", on_error="raise", verbose=matcher.verbose)
+        vectors = teacher._embed(photos, "Teaching", on_error="raise", verbose=matcher.verbose)
+    return unit_length(vectors[:, : teacher._model.get_layer("embedding").output.shape[-1]])

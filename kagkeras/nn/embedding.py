@@ -62,6 +62,23 @@ class UnitLength(keras.layers.Layer):
         return shape
 
 
+@register
+class Joined(keras.layers.Layer):
+    """Join two unit vectors into one, whose cosines owe the given ``share`` to the second."""
+
+    full_precision = True
+
+    def __init__(self, share: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.share = share
+
+    def call(self, parts: list[Tensor]) -> Tensor:
+        return ops.concatenate([parts[0] * (1 - self.share) ** 0.5, parts[1] * self.share**0.5], -1)
+
+    def compute_output_shape(self, shapes: list[Shape]) -> Shape:
+        return (shapes[0][0], shapes[0][1] + shapes[1][1])
+
+
 class Centres(keras.layers.Layer):
     """The cosine between a unit vector and the nearest of each class's learned centres."""
 

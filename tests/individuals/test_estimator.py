@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 import kagkeras
 from kagkeras.backend import keras, tf
 from kagkeras.errors import InputError
+from kagkeras.individuals.catalogue import unit_length
 from tests.animals import tinted_animals, tiny_matcher
 from tests.helpers import same_weights
 
@@ -51,7 +52,8 @@ def test_scores_are_cosines_to_the_nearest_gallery_photo(matcher, herd, sighting
 def test_blend_moves_scores_to_the_arcface_weights_and_the_threshold_follows(matcher, sightings):
     blends = [copy.copy(matcher).set_params(blend=blend) for blend in (0, 0.3, 1)]
     photos, mixed, weights = (model.predict_scores(sightings) for model in blends)
-    expected = matcher.transform(sightings) @ matcher.catalogue_.weights.vectors.T
+    trained = unit_length(matcher.transform(sightings)[:, :16])
+    expected = trained @ unit_length(matcher.catalogue_.weights.vectors[:, :16]).T
     np.testing.assert_allclose(weights, expected, atol=1e-5)
     np.testing.assert_allclose(mixed, 0.7 * photos + 0.3 * weights, atol=1e-5)
     assert blends[2].postprocessor_.threshold < blends[0].postprocessor_.threshold
@@ -190,7 +192,8 @@ def test_the_solutions_options_train_together(herd, sightings, pooling, precisio
 def test_distillation_draws_the_student_to_the_teacher_and_fades(matcher, herd, tmp_path):
     distillation = kagkeras.Distillation(teacher=FrozenEstimator(matcher), weight=100)
     student = clone(tiny_matcher(distillation=distillation, random_state=5, holdout=0)).fit(herd)
-    assert (student.transform(herd) * matcher.transform(herd)).sum(axis=1).mean() > 0.8
+    mine, taught = (unit_length(model.transform(herd)[:, :16]) for model in (student, matcher))
+    assert (mine * taught).sum(axis=1).mean() > 0.8
     fading = student.history_["teacher_loss"]
     assert fading.iloc[-1] < fading.iloc[0] / 20
     student.save(tmp_path / "student")

@@ -8,6 +8,7 @@ from kagkeras.individuals import calibration, read_happywhale, write_happywhale
 from kagkeras.individuals.catalogue import Catalogue, Gallery, unit_length
 from kagkeras.individuals.grouping import group_alike
 from kagkeras.individuals.similarities import Similarities
+from kagkeras.individuals.whitening import whitening
 from kagkeras.metrics import box_iou, map_at_5
 
 NEW = "new_individual"
@@ -177,3 +178,13 @@ def test_happywhale_tables(tmp_path):
             write_happywhale(top.assign(individual=name), tmp_path / "submission.csv")
     with pytest.raises(InputError, match="more than once"):
         write_happywhale(pd.concat([top, top]), tmp_path / "submission.csv")
+
+
+def test_whitening_scales_down_what_varies_within_an_animal():
+    rng, animals = np.random.default_rng(0), np.arange(400) % 40
+    features = rng.normal(size=(40, 10))[animals] + rng.normal(0, 0.1, (400, 10))
+    features[:, 0] += rng.normal(5, 3, 400)  # the light
+    kernel, bias = whitening(features, animals, 10)
+    np.testing.assert_allclose((features @ kernel + bias).mean(axis=0), 0, atol=1e-6)
+    gains = np.linalg.norm(kernel, axis=1)
+    assert gains[0] < gains[1:].min() / 3
