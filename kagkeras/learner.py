@@ -73,8 +73,8 @@ class Learner(Settings):
     epochs : int or "auto"
         Passes over the data. ``"auto"`` gives a small data set more.
     batch_size : int
-    learning_rate : float
-        AdamW's highest rate.
+    learning_rate : float or "auto"
+        The highest rate. ``"auto"`` is the job's usual one, lowered for ConvNeXt and ViT.
     schedule : WarmupCosine, StepDecay or None
         None keeps the rate constant, and lets callbacks change it.
     weight_decay : float
@@ -115,7 +115,7 @@ class Learner(Settings):
     backbone: Source = "tf_efficientnet_b0.ns_jft_in1k"
     epochs: int | Literal["auto"] = "auto"
     batch_size: int = 16
-    learning_rate: float = 5e-4
+    learning_rate: float | Literal["auto"] = "auto"
     schedule: Schedule | None = field(default_factory=WarmupCosine)
     weight_decay: float = 0.01
     frozen_stages: int | Literal["auto"] = "auto"
@@ -136,7 +136,7 @@ class Learner(Settings):
         "backbone": instance((str, os.PathLike, keras.Model), "a timm name, folder or Keras model"),
         "epochs": integer(1) | AUTO,
         "batch_size": integer(1),
-        "learning_rate": number(0, ends="(]"),
+        "learning_rate": number(0, ends="(]") | AUTO,
         "schedule": instance(Schedule, "a WarmupCosine, a StepDecay") | NONE,
         "weight_decay": number(0),
         "frozen_stages": integer(0) | AUTO,
@@ -156,6 +156,7 @@ class Learner(Settings):
         "verbose": integer(0) | FLAG,
     }
     _suffixes: ClassVar[Collection[str]]
+    _usual_rate: ClassVar[float] = 5e-4
     # Parameters that don't change the trained weights, so that a fit resumes across them.
     _cosmetic: ClassVar[Collection[str]] = ("callbacks", "checkpoint_dir", "verbose")
 
@@ -241,6 +242,9 @@ class Learner(Settings):
         return FilePass(items, read, title=title, **options)
 
     def _freeze(self, backbone: Backbone) -> keras.KerasTensor | None:
+        """Prepare the backbone for `_train`, and return the end of its frozen part."""
+        usual = self._usual_rate * backbone.pace
+        self._peak_rate = usual if self.learning_rate == "auto" else self.learning_rate
         return backbone.freeze(
             self.frozen_stages, batch_norm=self.freeze_batch_norm, depthwise=self.freeze_depthwise
         )
@@ -264,7 +268,7 @@ class Learner(Settings):
 
         A later call goes on from the last, with the schedule anew at ``rate`` times its height.
         """
-        plan = {"epochs": epochs, "learning_rate": self.learning_rate * rate}
+        plan = {"epochs": epochs, "learning_rate": self._peak_rate * rate}
         earlier = [self.history_] if run.phase else []
         history = pd.concat([*earlier, self._run_loop(run, network, samples, validation, **plan)])
         self.history_: pd.DataFrame = history.set_axis(

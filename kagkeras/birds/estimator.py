@@ -244,6 +244,7 @@ class BirdCallDetector(Estimator):
         if "front_end" not in self.hearing_:
             silence = np.zeros(self._timeline().length, np.float32)
             backbone = embedding_input(len(next(self._ear().hear([silence]))))
+            self._freeze(backbone)
             return backbone.pixels, backbone, None
         start, pixels = picture_input(BANDS, FRAMES)
         backbone = build_backbone(self.backbone, pixels, seed=seed)

@@ -105,7 +105,6 @@ class FrameEventDetector(Estimator):
     """
 
     batch_size: int | Literal["auto"] = "auto"  # type: ignore[assignment]
-    learning_rate: float = 2e-3
     freeze_batch_norm: bool = False
     tolerances: Tolerances = DEFAULT_TOLERANCES
     image_size: tuple[int, int] | Literal["auto"] = "auto"
@@ -124,6 +123,7 @@ class FrameEventDetector(Estimator):
     holdout: float = 0.15
     postprocessor: PeakPicker = field(default_factory=PeakPicker)
 
+    _usual_rate: ClassVar[float] = 2e-3
     _rules: ClassVar[dict[str, Rule]] = {
         "batch_size": integer(1) | AUTO,
         "tolerances": TOLERANCES,

@@ -90,7 +90,6 @@ class IndividualMatcher(PhotoEstimator):
     """
 
     image_size: int = 160
-    learning_rate: float = 3e-3
     freeze_batch_norm: bool = False
     cropper: Any = None
     box_prefix: str | None = None
@@ -107,6 +106,7 @@ class IndividualMatcher(PhotoEstimator):
     train_on_holdout: bool = True
     postprocessor: CandidateRanker = field(default_factory=CandidateRanker)
 
+    _usual_rate: ClassVar[float] = 3e-3
     _rules: ClassVar[dict[str, Rule]] = {
         "tta": integer(1, len(UPRIGHT_VIEWS)),
         "cropper": Rule("a BoxCropper", lambda v: isinstance(unwrapped(v), BoxCropper)) | NONE,

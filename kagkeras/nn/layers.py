@@ -6,6 +6,8 @@ A layer's registered name, arguments and order of weights are part of the model 
 import math
 from typing import Any
 
+import numpy as np
+
 from kagkeras.backend import keras, ops
 
 Tensor = Any
@@ -21,7 +23,8 @@ def silu(x: Tensor) -> Tensor:
 
 LEAST_BATCH_TO_NORMALISE = 8
 _HEAD_PACE = 90
-_ACTIVATIONS = {None: lambda x: x, "silu": silu}
+_BUNDLE_WIDTH = 32
+ACTIVATIONS = {None: lambda x: x, "silu": silu, "relu": ops.relu, "relu6": ops.relu6}
 
 
 @register
@@ -58,6 +61,8 @@ class ConvNorm(keras.layers.Layer):
         TensorFlow's padding, or PyTorch's. They differ only when ``strides`` is above 1.
     update_statistics : bool
         Whether training normalises by the batch and updates the running statistics.
+    groups : int
+        The channels are split into so many groups, each convolved on its own.
     """
 
     def __init__(
@@ -70,6 +75,7 @@ class ConvNorm(keras.layers.Layer):
         epsilon: float = 1e-5,
         momentum: float = 0.9,
         update_statistics: bool = True,
+        groups: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -81,10 +87,13 @@ class ConvNorm(keras.layers.Layer):
         self.epsilon = epsilon
         self.momentum = momentum
         self.update_statistics = update_statistics
+        self.groups = groups
 
     def build(self, shape: Shape) -> None:
         size, channels = self.kernel_size, self.filters or shape[-1]
-        self.kernel = zero_weight(self, "kernel", (size, size, shape[-1], self.filters or 1))
+        self.kernel = zero_weight(
+            self, "kernel", (size, size, shape[-1] // self.groups, self.filters or 1)
+        )
         self.gamma = zero_weight(self, "gamma", (channels,))
         self.beta = zero_weight(self, "beta", (channels,))
         self.mean = zero_weight(self, "mean", (channels,), trainable=False)
@@ -98,7 +107,7 @@ class ConvNorm(keras.layers.Layer):
         else:
             scale, shift = self._affine(self.mean, self.variance)
             x = self._convolve(x, self.kernel * (scale if self.filters else scale[:, None]))
-        return _ACTIVATIONS[self.activation](x + ops.cast(shift, x.dtype))
+        return ACTIVATIONS[self.activation](x + ops.cast(shift, x.dtype))
 
     def _affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.gamma * ops.rsqrt(variance + self.epsilon)
@@ -115,7 +124,13 @@ class ConvNorm(keras.layers.Layer):
             edge = [self.kernel_size // 2] * 2
             x, padding = ops.pad(x, [[0, 0], edge, edge, [0, 0]]), "valid"
         convolve = ops.conv if self.filters else ops.depthwise_conv
-        return convolve(x, ops.cast(kernel, x.dtype), self.strides, padding, "channels_last")
+        kernels = _in_bundles(ops.cast(kernel, x.dtype), self.groups)
+        parts = ops.split(x, len(kernels), axis=-1) if len(kernels) > 1 else [x]
+        results = [
+            convolve(part, own, self.strides, padding, "channels_last")
+            for part, own in zip(parts, kernels, strict=True)
+        ]
+        return ops.concatenate(results, axis=-1) if len(results) > 1 else results[0]
 
     def compute_output_shape(self, shape: Shape) -> Shape:
         sides = (side and -(-side // self.strides) for side in shape[1:3])
@@ -123,17 +138,33 @@ class ConvNorm(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         own = ("filters", "kernel_size", "strides", "activation", "padding", "epsilon", "momentum")
-        values = {name: getattr(self, name) for name in (*own, "update_statistics")}
+        values = {name: getattr(self, name) for name in (*own, "update_statistics", "groups")}
         return {**super().get_config(), **values}
+
+
+def _in_bundles(kernel: Tensor, groups: int) -> list[Tensor]:
+    """A grouped kernel as plain ones, each block-diagonal over a bundle of narrow groups.
+
+    On a CPU, Keras runs a grouped convolution only through XLA, which is many times slower.
+    """
+    if groups == 1:
+        return [kernel]
+    into, out = kernel.shape[2], kernel.shape[3] // groups
+    fitting = range(1, max(1, _BUNDLE_WIDTH // into) + 1)
+    size = max(count for count in fitting if groups % count == 0)
+    diagonal = np.kron(np.eye(size), np.ones((into, out)))
+    mask = ops.convert_to_tensor(np.tile(diagonal, groups // size), kernel.dtype)
+    return ops.split(ops.tile(kernel, (1, 1, size, 1)) * mask, groups // size, axis=-1)
 
 
 @register
 class SqueezeExcite(keras.layers.Layer):
     """Scale each channel by a gate computed from the channel means (Hu et al., 2018)."""
 
-    def __init__(self, hidden: int, **kwargs: Any) -> None:
+    def __init__(self, hidden: int, activation: str = "silu", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.hidden = hidden
+        self.activation = activation
 
     def build(self, shape: Shape) -> None:
         self.reduce_kernel = zero_weight(self, "reduce_kernel", (shape[-1], self.hidden))
@@ -142,10 +173,13 @@ class SqueezeExcite(keras.layers.Layer):
         self.expand_bias = zero_weight(self, "expand_bias", (shape[-1],))
 
     def call(self, x: Tensor) -> Tensor:
+        return x * self._gate(x)
+
+    def _gate(self, x: Tensor) -> Tensor:
         gate = ops.cast(ops.mean(x, axis=(1, 2)), "float32")
-        gate = silu(ops.matmul(gate, self.reduce_kernel) + self.reduce_bias)
+        gate = ACTIVATIONS[self.activation](ops.matmul(gate, self.reduce_kernel) + self.reduce_bias)
         gate = ops.sigmoid(ops.matmul(gate, self.expand_kernel) + self.expand_bias)
-        return x * ops.cast(gate, x.dtype)[:, None, None, :]
+        return ops.cast(gate, x.dtype)[:, None, None, :]
 
     def compute_output_shape(self, shape: Shape) -> Shape:
         return shape

@@ -21,7 +21,7 @@ class GreyToColour(keras.layers.Layer):
 class TimeSteps(keras.layers.Layer):
     """Average each map over frequency, bring it to the last one's time steps, and join them.
 
-    Tokens and vectors have no time axis, so they make one step.
+    Tokens and vectors have no time axis, so they are the same at every step.
     """
 
     full_precision = True
@@ -35,6 +35,7 @@ class TimeSteps(keras.layers.Layer):
                 x = ops.mean(ops.reshape(x, (-1, steps, x.shape[1] // steps, x.shape[2])), axis=2)
             else:
                 x = ops.mean(x, axis=1, keepdims=True) if len(x.shape) == 3 else x[:, None]
+                x = ops.tile(x, (1, steps, 1))
             parts.append(x)
         return ops.concatenate(parts, axis=-1)
 

@@ -15,12 +15,6 @@ import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
-import kagkeras.nn.boxes  # these register every layer and loss that a file may name
-import kagkeras.nn.embedding
-import kagkeras.nn.losses
-import kagkeras.nn.margins
-import kagkeras.nn.sound
-import kagkeras.nn.temporal  # noqa: F401
 from kagkeras.backend import keras
 from kagkeras.errors import ModelFileError
 from kagkeras.nn.models import fill_weights, private_seeds

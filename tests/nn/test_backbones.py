@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 import kagkeras
-from kagkeras.backend import keras
+from kagkeras.backend import keras, tf
 from kagkeras.errors import InputError, WeightsError
-from kagkeras.nn.backbones import load_backbone
-from tests.helpers import B0, tiny_backbone, tiny_classifier
-from tests.nn.timm_cases import EVERY, REFERENCE, image, write_seeded_weights
+from kagkeras.nn.backbones import ARCHITECTURES, load_backbone
+from kagkeras.nn.layers import ChannelMeans
+from tests.helpers import B0, tinted_photos, tiny_backbone, tiny_classifier
+from tests.nn.timm_cases import EVERY, REFERENCE, image, seeded_weights
 
 TIMM = json.loads(REFERENCE.read_text())
 
@@ -29,13 +30,52 @@ def b0_folder(tmp_path):
     return tmp_path
 
 
+def built(case, size):
+    if not case["gain"]:
+        return load_backbone(case["name"], *size)
+    weights = seeded_weights(case["name"], case["gain"])
+    return ARCHITECTURES[case["name"]].build(keras.Input((*size, 3)), weights)
+
+
 @pytest.mark.parametrize("case", TIMM, ids=lambda case: f"{case['name']}-{case['size']}")
-def test_features_match_timm(case, tmp_path):
-    source = case["name"]
-    if "." not in source:
-        source = write_seeded_weights(tmp_path, case["name"], case["blocks"])
-    ours = features(source, case["size"])[::EVERY]
-    np.testing.assert_allclose(ours, case["features"], atol=1e-3)
+def test_features_match_timm(case):
+    backbone = built(case, case["size"])
+    maps = backbone.maps()[-2 if case["name"].startswith("vit") else -1 :]
+    ours = keras.Model(backbone.pixels, ChannelMeans()(maps))(image(case["size"]))
+    np.testing.assert_allclose(ours[0, ::EVERY], case["features"], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "seresnext50_32x4d",
+        "resnest50d",
+        "regnety_002",
+        "rexnet_100",
+        "convnext_tiny",
+        "vit_tiny_patch16_384",
+    ],
+)
+def test_each_family_trains_runs_in_the_fast_engine_saves_and_exports(name, tmp_path, monkeypatch):
+    [gain] = [case["gain"] for case in TIMM if case["name"] == name]
+    monkeypatch.setattr("kagkeras.nn.backbones.locate", lambda *_: seeded_weights(name, gain))
+    photos = tinted_photos(tmp_path, 16, shape=(32, 32))
+    stages = 5 if name.startswith("rex") else 3
+    model = tiny_classifier(
+        backbone=name, image_size=32, frozen_stages=stages, learning_rate="auto", tta=1
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "OpenVINO")
+        scores = model.fit(photos).predict_scores(photos)
+    assert model.history_["loss"].iloc[-1] < model.history_["loss"].iloc[0]
+    start = {w.path: w.numpy() for w in load_backbone(name, 32, 32).model().weights}
+    trained = [w for w in model.model_.trainable_weights if w.path in start and "kernel" in w.path]
+    assert np.mean([not np.array_equal(w.numpy(), start[w.path]) for w in trained]) > 0.9
+    model.save(tmp_path / "model")
+    kagkeras.load(tmp_path / "model").export(tmp_path / "export")
+    saved = tf.saved_model.load(str(tmp_path / "export"))
+    pixels = np.stack([kagkeras.read_image(path) for path in photos["path"]])
+    np.testing.assert_allclose(saved.serve(pixels)["scores"], scores, atol=1e-3)
 
 
 def test_a_folder_serves_as_a_name_does_with_its_own_normalisation(b0_folder):

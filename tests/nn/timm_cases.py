@@ -4,18 +4,29 @@
 """
 
 import json
-import tempfile
+import math
+import zlib
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import save_file
+
+from kagkeras.nn.backbones import ARCHITECTURES
+from kagkeras.nn.backbones.weights import TimmWeights
 
 REFERENCE = Path(__file__).parents[1] / "data/timm_features.json"
+PRETRAINED = [
+    "tf_efficientnet_b0.ns_jft_in1k",
+    "efficientnet_b0.ra_in1k",
+    "resnet18.a1_in1k",
+    "convnext_tiny.fb_in22k",
+    "regnety_002.pycls_in1k",
+    "vit_small_patch14_dinov2.lvd142m",
+]
 CASES = [
-    ("tf_efficientnet_b0.ns_jft_in1k", (224, 224)),
-    ("tf_efficientnet_b0.ns_jft_in1k", (97, 130)),
-    ("efficientnet_b0.ra_in1k", (97, 130)),
-    *((f"tf_efficientnet_b{size}", (65, 48)) for size in range(1, 8)),
+    (PRETRAINED[0], (224, 224)),
+    *((name, (97, 130)) for name in PRETRAINED),
+    *((name, (65, 48)) for name in ARCHITECTURES if not name.startswith("efficientnet")),
 ]
 EVERY = 41  # of the channels is recorded
 
@@ -26,75 +37,63 @@ def image(size):
     return np.float32(127.5 + 127.5 * waves)[None]
 
 
-def write_seeded_weights(folder, architecture, blocks):
-    """Random weights in timm's layout. A block is its name and its five sizes.
+def seeded(name, shape, gain):
+    """A random tensor that depends on its name and shape alone, and keeps the signal alive."""
+    rng = np.random.default_rng(zlib.crc32(name.encode()))
+    # One long prime run, repeated: drawing hundreds of millions of numbers would take too long.
+    values = np.resize(2 * rng.random(min(math.prod(shape), 100_003), "float32") - 1, shape)
+    if len(shape) > 1 and name.endswith("weight"):
+        return values * np.float32(gain * np.sqrt(3 / math.prod(shape[1:])))
+    if name.endswith(("weight", "running_var", "gamma")):
+        return 1 + values / 5
+    # Open gates, or the input would fade before the last stage.
+    return values / 10 + np.float32(2 * name.endswith("conv_expand.bias"))
 
-    Biases open the gates and the activations, or the input would fade before the last stage.
-    """
-    rng, tensors = np.random.default_rng(0), {}
 
-    def uniform(shape, low, high):
-        return rng.random(shape, "float32") * np.float32(high - low) + np.float32(low)
+@dataclass
+class SeededWeights(TimmWeights):
+    gain: float = 1.0
 
-    def conv(name, norm, out, into, kernel=1, gain=1.0):
-        limit = gain * np.sqrt(3 / into) / kernel
-        tensors[f"{name}.weight"] = uniform((out, into, kernel, kernel), -limit, limit)
-        for part in [f"{norm}.bias", f"{norm}.running_mean"] if norm else [f"{name}.bias"]:
-            tensors[part] = uniform(out, -0.1, 0.1)
-        if name.endswith("expand"):
-            tensors[part] += 3
-        if norm and gain == 1:
-            tensors[f"{norm}.bias"] += 1
-        for part in [f"{norm}.weight", f"{norm}.running_var"] if norm else []:
-            tensors[part] = uniform(out, 0.8, 1.2)
+    def take(self, name, *shape):
+        return seeded(name, shape, self.gain)
 
-    conv("conv_stem", "bn1", blocks[0][1], 3, 3)
-    for name, into, wide, kernel, hidden, out in blocks:
-        norms = iter([f"{name}.bn1", f"{name}.bn2", f"{name}.bn3"])
-        if wide != into:
-            conv(f"{name}.conv_pw", next(norms), wide, into)
-        conv(f"{name}.conv_dw", next(norms), wide, 1, kernel)
-        conv(f"{name}.se.conv_reduce", None, hidden, wide)
-        conv(f"{name}.se.conv_expand", None, wide, hidden)
-        last = f"{name}.conv_pw" + "l" * (wide != into)
-        conv(last, next(norms), out, wide, gain=0.3 if into == out else 1.2)
-    conv("conv_head", "bn2", 4 * out, out)
-    save_file(tensors, folder / "model.safetensors")
-    config = {"architecture": architecture, "pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}}
-    (folder / "config.json").write_text(json.dumps(config))
-    return folder
+
+def seeded_weights(architecture, gain):
+    return SeededWeights(architecture, [0.5] * 3, [0.5] * 3, {}, "seeded", gain)
 
 
 def record(name, size):
     import timm
     import torch
-    from safetensors.torch import load_file
 
-    case = {"name": name, "size": size}
-    model = timm.create_model(name, pretrained="." in name, num_classes=0).eval()
+    options = {"img_size": size} if name.startswith("vit") else {}
+    model = timm.create_model(name, pretrained="." in name, num_classes=0, **options).eval()
     mean, std = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
     if "." not in name:
-        case["blocks"] = [
-            [
-                f"blocks.{i}.{j}",
-                block.conv_pw.in_channels,
-                block.conv_dw.out_channels,
-                block.conv_dw.kernel_size[0],
-                block.se.conv_reduce.out_channels,
-                getattr(block, "conv_pwl", block.conv_pw).out_channels,
-            ]
-            for i, stage in enumerate(model.blocks)
-            for j, block in enumerate(stage)
-        ]
-        with tempfile.TemporaryDirectory() as folder:
-            write_seeded_weights(Path(folder), name, case["blocks"])
-            model.load_state_dict(load_file(f"{folder}/model.safetensors"))
         mean = std = 0.5
-    pixels = torch.tensor(np.float32((image(size) / 255 - mean) / std)).permute(0, 3, 1, 2)
-    with torch.no_grad():
-        features, on_grey = model(pixels)[0], model(pixels * 0)[0]
-    assert (features - on_grey)[::EVERY].abs().max() > 0.02, f"{name} hardly sees its input"
-    return {**case, "features": features[::EVERY].double().round(decimals=5).tolist()}
+        native = timm.get_pretrained_cfg(name).input_size[1] if options else 0
+
+    def features(pixels):
+        x = torch.tensor(np.float32((pixels / 255 - mean) / std)).permute(0, 3, 1, 2)
+        with torch.no_grad():
+            maps = model.forward_features(x)[0]
+        return (torch.cat([maps[0], maps[1:].mean(0)]) if options else maps.mean((1, 2)))[::EVERY]
+
+    for gain in [None] if "." in name else np.arange(0.4, 2, 0.05).round(2).tolist():
+        if gain:
+            shapes = {k: v.shape for k, v in model.state_dict().items() if v.is_floating_point()}
+            if options:
+                grid = native // model.patch_embed.patch_size[0]
+                shapes["pos_embed"] = (1, 1 + grid * grid, model.embed_dim)
+            state = {k: torch.tensor(seeded(k, tuple(s), gain)) for k, s in shapes.items()}
+            if options:
+                state = timm.models.vision_transformer.checkpoint_filter_fn(state, model)
+            model.load_state_dict(state, strict=False)
+        found = features(image(size))
+        if (found - features(0 * image(size) + 127.5)).abs().max() > 0.05:
+            values = found.double().round(decimals=5).tolist()
+            return {"name": name, "size": size, "gain": gain, "features": values}
+    raise AssertionError(f"{name} hardly sees its input")
 
 
 if __name__ == "__main__":

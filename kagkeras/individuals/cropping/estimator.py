@@ -71,12 +71,12 @@ class BoxCropper(PhotoLearner):
     image_size: int = 256
     tta: int = 2
     batch_size: int = 8
-    learning_rate: float = 1e-3
     freeze_batch_norm: bool = False
     prefix: str = ""
     detectors: int = 1
     min_confidence: float = 0.0
 
+    _usual_rate: ClassVar[float] = 1e-3
     _rules: ClassVar[dict[str, Rule]] = {
         "tta": integer(1, 2),
         "prefix": instance(str, "text"),

@@ -32,7 +32,9 @@ def detector(backbone: Backbone, frozen: keras.KerasTensor | None, seed: int, na
         return y
 
     first = next((i for i, stage in enumerate(backbone.stages) if stage is frozen), 0)
-    by_scale = {stage.shape[1:3]: stage for stage in backbone.stages[first:]}
+    by_scale = {
+        stage.shape[1:3]: stage for stage in backbone.stages[first:] if len(stage.shape) == 4
+    }
     coarsest, *finer = list(by_scale.values())[::-1][:_LEVELS]
     x = conv(conv(coarsest, 1), 3)
     for level in finer:

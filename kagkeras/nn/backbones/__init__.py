@@ -1,19 +1,21 @@
 """Pretrained networks that turn pixels into a feature map."""
 
 import os
-from collections.abc import Callable
 
 from kagkeras.backend import keras
 from kagkeras.errors import InputError, some
-from kagkeras.nn.backbones import efficientnet
+from kagkeras.nn.backbones import convnext, efficientnet, regnet, resnet, rexnet, vit
 from kagkeras.nn.backbones.backbone import Backbone, Source
-from kagkeras.nn.backbones.weights import TimmWeights, locate
+from kagkeras.nn.backbones.blocks import Architecture
+from kagkeras.nn.backbones.weights import locate
 from kagkeras.nn.models import copy_model
 
 __all__ = ["ARCHITECTURES", "Backbone", "Source", "build_backbone", "load_backbone"]
 
-ARCHITECTURES: dict[str, Callable[[keras.KerasTensor, TimmWeights], Backbone]] = {
-    **efficientnet.ARCHITECTURES,
+ARCHITECTURES: dict[str, Architecture] = {
+    name: architecture
+    for family in (efficientnet, resnet, regnet, rexnet, convnext, vit)
+    for name, architecture in family.ARCHITECTURES.items()
 }
 
 
@@ -33,16 +35,17 @@ def build_backbone(source: Source, pixels: keras.KerasTensor, *, seed: int) -> B
     """As `load_backbone`, on top of a tensor that other layers make."""
     if isinstance(source, keras.Model):
         return _from_keras(source, pixels, seed)
-    weights = locate(os.fspath(source), _check_architecture)
-    return ARCHITECTURES[weights.architecture](pixels, weights)
+    weights = locate(os.fspath(source), _default_tag)
+    return ARCHITECTURES[weights.architecture].build(pixels, weights)
 
 
-def _check_architecture(name: str) -> None:
+def _default_tag(name: str) -> str:
     if name not in ARCHITECTURES:
         raise InputError(
             f"backbone: {name!r} is neither a folder nor a known architecture. "
             f"Those are {some(ARCHITECTURES, 100)}."
         )
+    return ARCHITECTURES[name].tag
 
 
 def _from_keras(model: keras.Model, pixels: keras.KerasTensor, seed: int) -> Backbone:

@@ -26,12 +26,15 @@ class Backbone:
         For each stage, the inner maps, if any, whose channel means describe an image well.
     general_stages
         How many leading stages suit any task as they are.
+    pace
+        The share of a job's usual learning rate that these weights can bear.
     """
 
     pixels: keras.KerasTensor
     stages: list[keras.KerasTensor]
     taps: list[list[keras.KerasTensor]]
     general_stages: int
+    pace: float = 1.0
 
     @property
     def features(self) -> keras.KerasTensor:

@@ -1,14 +1,13 @@
 """EfficientNet B0 to B7 (Tan and Le, 2019), in both of timm's variants."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from kagkeras.backend import keras
 from kagkeras.nn.backbones.backbone import Backbone
+from kagkeras.nn.backbones.blocks import Architecture, Blocks
 from kagkeras.nn.backbones.weights import TimmWeights
-from kagkeras.nn.layers import ConvNorm, SqueezeExcite, Standardize, Tensor
+from kagkeras.nn.layers import Tensor
 
 # B0's stages: blocks, kernel size, stride, expansion, channels.
 _STAGES = (
@@ -27,66 +26,39 @@ _VARIANTS = {
     "tf_efficientnet": {"padding": "same", "epsilon": 1e-3},
     "efficientnet": {"padding": "symmetric", "epsilon": 1e-5},
 }
+_TAGS = {
+    "tf_efficientnet": ["ns_jft_in1k"] * 8,
+    "efficientnet": [
+        "ra_in1k",
+        "ra4_e3600_r240_in1k",
+        "ra_in1k",
+        "ra2_in1k",
+        "ra2_in1k",
+        "sw_in12k_ft_in1k",
+        "",
+        "",
+    ],
+}
 _GENERAL_STAGES = 3
 _FIRST_TAPPED_STAGE = 4
 
 
-@dataclass
-class _Blocks:
-    """Adds layers to a graph, each filled from the timm tensors of the given names."""
-
-    weights: TimmWeights
-    variant: dict[str, Any]
-
-    def conv(
-        self,
-        x: Tensor,
-        conv: str,
-        norm: str,
-        filters: int | None,
-        kernel_size: int = 1,
-        strides: int = 1,
-        activation: str | None = "silu",
-    ) -> Tensor:
-        layer = ConvNorm(filters, kernel_size, strides, activation, **self.variant, **_named(conv))
-        x = layer(x)
-        kernel = self.weights[f"{conv}.weight"]
-        parts = ("weight", "bias", "running_mean", "running_var")
-        self.weights.fill(
-            layer,
-            [kernel.transpose((2, 3, 1, 0) if layer.filters else (2, 3, 0, 1))]
-            + [self.weights[f"{norm}.{part}"] for part in parts],
-        )
-        return x
-
-    def squeeze_excite(self, x: Tensor, name: str, hidden: int) -> Tensor:
-        layer = SqueezeExcite(hidden, **_named(name))
-        x = layer(x)
-        arrays = []
-        for step in (f"{name}.conv_reduce", f"{name}.conv_expand"):
-            arrays += [self.weights[f"{step}.weight"][:, :, 0, 0].T, self.weights[f"{step}.bias"]]
-        self.weights.fill(layer, arrays)
-        return x
-
-    def inverted_residual(
-        self, x: Tensor, name: str, kernel: int, stride: int, expansion: int, channels: int
-    ) -> tuple[Tensor, Tensor]:
-        """The block's output, and its wide map from before the gate."""
-        norms = (f"{name}.bn{i}" for i in (1, 2, 3))
-        wide, projection = x, f"{name}.conv_pw"
-        if expansion > 1:
-            wide = self.conv(x, f"{name}.conv_pw", next(norms), x.shape[-1] * expansion)
-            projection = f"{name}.conv_pwl"
-        wide = self.conv(wide, f"{name}.conv_dw", next(norms), None, kernel, stride)
-        y = self.squeeze_excite(wide, f"{name}.se", x.shape[-1] // 4)
-        y = self.conv(y, projection, next(norms), channels, activation=None)
-        if stride == 1 and x.shape[-1] == channels:
-            y = keras.layers.Add(**_named(f"{name}.add"))([x, y])
-        return y, wide
-
-
-def _named(timm_name: str) -> dict[str, Any]:
-    return {"name": timm_name.replace(".", "_"), "dtype": "float32"}
+def _inverted_residual(
+    blocks: Blocks, x: Tensor, name: str, kernel: int, stride: int, expansion: int, channels: int
+) -> tuple[Tensor, Tensor]:
+    """The block's output, and its wide map from before the gate."""
+    norms = (f"{name}.bn{i}" for i in (1, 2, 3))
+    wide, projection = x, f"{name}.conv_pw"
+    if expansion > 1:
+        wide = blocks.conv(x, f"{name}.conv_pw", next(norms), x.shape[-1] * expansion)
+        projection = f"{name}.conv_pwl"
+    wide = blocks.conv(wide, f"{name}.conv_dw", next(norms), None, kernel, stride)
+    steps = ("conv_reduce", "conv_expand")
+    y = blocks.squeeze_excite(wide, f"{name}.se", x.shape[-1] // 4, steps, "silu")
+    y = blocks.conv(y, projection, next(norms), channels, linear=True)
+    if stride == 1 and x.shape[-1] == channels:
+        y = blocks.add(x, y, name)
+    return y, wide
 
 
 def _scaled(channels: int, width: float) -> int:
@@ -99,15 +71,14 @@ def _scaled(channels: int, width: float) -> int:
 def _build(
     pixels: Tensor, weights: TimmWeights, *, width: float, depth: float, variant: dict[str, Any]
 ) -> Backbone:
-    blocks = _Blocks(weights, variant)
-    x = Standardize(weights.mean, weights.std, **_named("standardize"))(pixels)
-    x = blocks.conv(x, "conv_stem", "bn1", _scaled(32, width), 3, 2)
+    blocks = Blocks(weights, "silu", **variant)
+    x = blocks.conv(blocks.standardize(pixels), "conv_stem", "bn1", _scaled(32, width), 3, 2)
     stages = []
     taps: list[list[Tensor]] = [[] for _ in _STAGES]
     for stage, (count, kernel, stride, expansion, channels) in enumerate(_STAGES):
         for block in range(math.ceil(count * depth)):
             shape = (kernel, 1 if block else stride, expansion, _scaled(channels, width))
-            x, wide = blocks.inverted_residual(x, f"blocks.{stage}.{block}", *shape)
+            x, wide = _inverted_residual(blocks, x, f"blocks.{stage}.{block}", *shape)
             if stage >= _FIRST_TAPPED_STAGE and block < count:
                 taps[stage].append(wide)
         stages.append(x)
@@ -116,7 +87,9 @@ def _build(
 
 
 ARCHITECTURES = {
-    f"{family}_b{size}": partial(_build, width=width, depth=depth, variant=variant)
+    f"{family}_b{size}": Architecture(
+        partial(_build, width=width, depth=depth, variant=variant), _TAGS[family][size]
+    )
     for family, variant in _VARIANTS.items()
     for size, (width, depth) in enumerate(_SCALES)
 }

@@ -11,22 +11,11 @@ import huggingface_hub
 import numpy as np
 import safetensors.numpy
 
-from kagkeras.backend import keras
 from kagkeras.errors import WeightsError
 
 _CONFIG, _TENSORS = "config.json", "model.safetensors"
 _FOLDER_ADVICE = f"pass a folder that holds timm's {_CONFIG} and {_TENSORS} as backbone="
 _HUB_NAME = re.compile(r"(?:hf[_-]hub:)?(?:timm/)?(?P<architecture>\w+)(?:\.(?P<tag>\w+))?")
-# The weights that timm itself picks for a name with no tag.
-_DEFAULT_TAGS = {
-    **{f"tf_efficientnet_b{size}": "ns_jft_in1k" for size in range(8)},
-    "efficientnet_b0": "ra_in1k",
-    "efficientnet_b1": "ra4_e3600_r240_in1k",
-    "efficientnet_b2": "ra_in1k",
-    "efficientnet_b3": "ra2_in1k",
-    "efficientnet_b4": "ra2_in1k",
-    "efficientnet_b5": "sw_in12k_ft_in1k",
-}
 
 
 @dataclass
@@ -39,41 +28,40 @@ class TimmWeights:
     tensors: dict[str, np.ndarray]
     origin: str
 
-    def __getitem__(self, name: str) -> np.ndarray:
+    def take(self, name: str, *shape: int) -> np.ndarray:
+        """The tensor of this name, which must have this shape."""
         if name not in self.tensors:
             raise self._misfit(f"it has no tensor {name!r}")
+        if self.tensors[name].shape != shape:
+            raise self._misfit(f"{name} has shape {self.tensors[name].shape}, not {shape}")
         return self.tensors[name].astype(np.float32, copy=False)
-
-    def fill(self, layer: keras.Layer, arrays: list[np.ndarray]) -> None:
-        """Set all the weights of a built layer."""
-        for weight, array in zip(layer.weights, arrays, strict=True):
-            if tuple(weight.shape) != array.shape:
-                raise self._misfit(f"{weight.path} needs shape {weight.shape}, not {array.shape}")
-            weight.assign(array)
 
     def _misfit(self, why: str) -> WeightsError:
         return WeightsError(f"{self.origin} does not hold a {self.architecture}: {why}.")
 
 
-def locate(source: str, check_architecture: Callable[[str], None]) -> TimmWeights:
-    """The weights that a folder or a timm name stands for."""
+def locate(source: str, default_tag: Callable[[str], str]) -> TimmWeights:
+    """The weights that a folder or a timm name stands for.
+
+    ``default_tag`` names an architecture's usual weights, and raises if it is unknown.
+    """
     folder = Path(source).expanduser()
     name = _HUB_NAME.fullmatch(source)
     if folder.is_dir():
-        return _read(folder / _CONFIG, folder / _TENSORS, check_architecture)
+        return _read(folder / _CONFIG, folder / _TENSORS, default_tag)
     if not name:
         raise WeightsError(
             f"backbone: {source!r} is not a folder. Give a timm name, or {_FOLDER_ADVICE}."
         )
-    check_architecture(name["architecture"])
-    tag = name["tag"] or _DEFAULT_TAGS.get(name["architecture"])
+    usual = default_tag(name["architecture"])
+    tag = name["tag"] or usual
     if not tag:
         raise WeightsError(f"backbone: timm has no weights for {source!r}; {_FOLDER_ADVICE}.")
     repository = f"timm/{name['architecture']}.{tag}"
-    return _read(_fetch(repository, _CONFIG), _fetch(repository, _TENSORS), check_architecture)
+    return _read(_fetch(repository, _CONFIG), _fetch(repository, _TENSORS), default_tag)
 
 
-def _read(config: Path, tensors: Path, check_architecture: Callable[[str], None]) -> TimmWeights:
+def _read(config: Path, tensors: Path, default_tag: Callable[[str], str]) -> TimmWeights:
     try:
         settings = json.loads(config.read_bytes())
         preprocessing = settings["pretrained_cfg"]
@@ -89,7 +77,7 @@ def _read(config: Path, tensors: Path, check_architecture: Callable[[str], None]
             f"backbone: the weights in {config.parent} can't be read "
             f"({type(error).__name__}: {error}); {_FOLDER_ADVICE}."
         ) from error
-    check_architecture(weights.architecture)
+    default_tag(weights.architecture)
     return weights
 
 
