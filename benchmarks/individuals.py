@@ -18,13 +18,13 @@ from sklearn.metrics import adjusted_rand_score
 
 import kagkeras
 from kagkeras.individuals.catalogue import Catalogue, Gallery, unit_length
-from kagkeras.individuals.similarities import Similarities
+from kagkeras.tables.scores import ScoreBlocks
 
 RECIPE_EPOCHS = 30
 
 
 def at_threshold(scores: pd.DataFrame, test: pd.DataFrame, threshold: float) -> float:
-    found = kagkeras.CandidateRanker(threshold=threshold).rank(Similarities.of(scores), None, 5)
+    found = kagkeras.CandidateRanker(threshold=threshold).rank(ScoreBlocks.of(scores), None, 5)
     names = found.names(scores.columns.to_numpy())
     return kagkeras.metrics.map_at_5(test["individual"], names, scores.columns)
 

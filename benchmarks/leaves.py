@@ -1,6 +1,6 @@
 """NoisyLeafClassifier at its defaults, beside the published recipe in PyTorch.
 
-    python benchmarks/leaves.py DATA/leaves [--parts accuracy recipe predict memory] [--seeds 3]
+    python benchmarks/leaves.py DATA/leaves [--parts accuracy recipe predict ...] [--seeds 3]
 
 The folder holds train.csv and test.csv. Each measurement has a process of its own, and they run
 one after another. Times leave out imports and the download of weights, on both sides.
@@ -9,6 +9,7 @@ one after another. Times leave out imports and the download of weights, on both 
 import argparse
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,47 @@ def ours(train: pd.DataFrame, test: pd.DataFrame, noise: float, seed: int, file:
         row["AP"] = average_precision_score(wrong, issues["score"])
         row["F1"] = f1_score(wrong, issues["flagged"])
     return row
+
+
+def techniques() -> dict[str, dict[str, Any]]:
+    """Each is one change to plain cross-entropy on the labels as given."""
+    losses = ("bi_tempered", "focal_cosine", "symmetric_cross_entropy")
+    mixings = (kagkeras.MixUp, kagkeras.CutMix, kagkeras.FMix, kagkeras.SnapMix)
+    treatments = (kagkeras.DropLabels, kagkeras.Relabel, kagkeras.SoftLabels)
+    return {
+        "cross-entropy": {},
+        **{loss: {"loss": loss} for loss in losses},
+        **{kind.__name__: {"mixing": kind()} for kind in mixings},
+        **{kind.__name__: {"label_treatment": kind()} for kind in treatments},
+        "the defaults": {"loss": "bi_tempered", "label_treatment": kagkeras.SoftLabels()},
+    }
+
+
+def compare(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Row]:
+    """With 30% noise, and a quarter of the training photos held out under their true labels."""
+    held = kagkeras.GroupedKFold(4).folds(train) == 0
+    noisy, rows = train.assign(label=flip(train["label"], 0.3))[~held], {}
+
+    def measure(name: str, params: dict[str, Any]) -> Any:
+        plain = {"loss": "cross_entropy", "label_treatment": None, "random_state": 0, "verbose": 0}
+        model = kagkeras.NoisyLeafClassifier(**plain | params).fit(noisy)
+        rows[name] = {"held out": model.score(train[held]), "test": model.score(test)}
+        print(name, rows[name], flush=True)
+        return model.predict_scores(noisy)
+
+    taught = [measure(name, params) for name, params in techniques().items()][-1]
+    measure("DistilledLabels", {"label_treatment": kagkeras.DistilledLabels(teachers=[taught])})
+    return rows
+
+
+def ensemble(train: pd.DataFrame, test: pd.DataFrame) -> Row:
+    backbones = ("tf_efficientnet_b0.ns_jft_in1k", "regnety_002.pycls_in1k", "resnet18.a1_in1k")
+    members = [kagkeras.NoisyLeafClassifier(backbone=name) for name in backbones]
+    model = kagkeras.Ensemble(members, cv=None, random_state=0, verbose=0)
+    row = {"fit s": timed(lambda: model.fit(train, flip(train["label"], 0.3)))}
+    row |= {"ensemble": model.score(test), **{m.backbone: m.score(test) for m in model.members_}}
+    row["predict s"] = timed(lambda: model.predict(test), 3)
+    return row | {"one by one s": timed(lambda: [m.predict(test) for m in model.members_], 3)}
 
 
 def recipe(train: pd.DataFrame, test: pd.DataFrame) -> Row:
@@ -129,7 +171,7 @@ def memory(train: pd.DataFrame, folder: Path) -> Row:
 
 
 def main() -> None:
-    parts = ["accuracy", "recipe", "predict", "memory"]
+    parts = ["accuracy", "recipe", "predict", "memory", "techniques", "ensemble"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
@@ -157,6 +199,10 @@ def main() -> None:
             table["timm / Python"] = table["timm"] / table["Python"]
             show(f"Files to labels, seconds (first call: {speeds['first call s']:.2f})", table)
             show("Features against Keras in float32", alone(cosine_to_keras, file, paths))
+        if "techniques" in args.parts:
+            show("Accuracy with 30% noise", pd.DataFrame(alone(compare, train, test)).T)
+        if "ensemble" in args.parts:
+            show("Three backbones, with 30% noise", pd.Series(alone(ensemble, train, test)))
         if "memory" in args.parts:
             show("Ten times the photos", [alone(memory, train, Path(scratch))])
 

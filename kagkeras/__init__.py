@@ -7,11 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kagkeras import birds, datasets, errors, events, individuals, losses, metrics
+    from kagkeras import birds, datasets, errors, events, individuals, losses, metrics, recipes
     from kagkeras.base import load
     from kagkeras.birds.estimator import BirdCallDetector
     from kagkeras.birds.front_end import PCEN, Mel
     from kagkeras.birds.postprocess import CallFilter
+    from kagkeras.ensemble.estimator import Ensemble
     from kagkeras.events.estimator import FrameEventDetector
     from kagkeras.events.postprocess import PeakPicker
     from kagkeras.events.temporal import TemporalNetwork
@@ -20,28 +21,37 @@ if TYPE_CHECKING:
     from kagkeras.individuals.postprocess import CandidateRanker, ClassBalancing
     from kagkeras.individuals.techniques import ArcFace, Distillation, PseudoLabels
     from kagkeras.leaves.estimator import NoisyLeafClassifier
+    from kagkeras.leaves.labels import DistilledLabels, DropLabels, Relabel, SoftLabels
+    from kagkeras.leaves.mixing import CutMix, FMix, MixUp, SnapMix
     from kagkeras.leaves.postprocess import ShareCorrection
-    from kagkeras.leaves.samples import SoftLabels
     from kagkeras.media.images import read_image
     from kagkeras.tables.reading import read_table
     from kagkeras.tables.splitting import GroupedKFold
-    from kagkeras.training.augment import (
-        Augmentation,
-        RandomAffine,
+    from kagkeras.training.appearance import (
+        CoarseDropout,
+        Cutout,
         RandomBlur,
         RandomColour,
-        RandomCrop,
-        RandomFlip,
+        RandomHSV,
         RandomLight,
         RandomNoise,
+        RandomRGBShift,
+    )
+    from kagkeras.training.augment import (
+        Augmentation,
+        GridDistortion,
+        RandomAffine,
+        RandomCrop,
+        RandomFlip,
         RandomPerspective,
     )
-    from kagkeras.training.optimizers import StepDecay, WarmupCosine
+    from kagkeras.training.optimizers import SAM, StepDecay, WarmupCosine
 
 __version__ = "0.1.0"
 
 __all__ = [
     "PCEN",
+    "SAM",
     "ArcFace",
     "Augmentation",
     "BirdCallDetector",
@@ -49,11 +59,20 @@ __all__ = [
     "CallFilter",
     "CandidateRanker",
     "ClassBalancing",
+    "CoarseDropout",
+    "CutMix",
+    "Cutout",
     "Distillation",
+    "DistilledLabels",
+    "DropLabels",
+    "Ensemble",
+    "FMix",
     "FrameEventDetector",
+    "GridDistortion",
     "GroupedKFold",
     "IndividualMatcher",
     "Mel",
+    "MixUp",
     "NoisyLeafClassifier",
     "PeakPicker",
     "PseudoLabels",
@@ -62,10 +81,14 @@ __all__ = [
     "RandomColour",
     "RandomCrop",
     "RandomFlip",
+    "RandomHSV",
     "RandomLight",
     "RandomNoise",
     "RandomPerspective",
+    "RandomRGBShift",
+    "Relabel",
     "ShareCorrection",
+    "SnapMix",
     "SoftLabels",
     "StepDecay",
     "TemporalNetwork",
@@ -80,6 +103,7 @@ __all__ = [
     "metrics",
     "read_image",
     "read_table",
+    "recipes",
 ]
 
 # Where each public name is defined. The others in __all__ are modules.
@@ -91,25 +115,39 @@ _HOMES = {
     "CallFilter": "birds.postprocess",
     "CandidateRanker": "individuals.postprocess",
     "ClassBalancing": "individuals.postprocess",
+    "CoarseDropout": "training.appearance",
+    "CutMix": "leaves.mixing",
+    "Cutout": "training.appearance",
     "Distillation": "individuals.techniques",
+    "DistilledLabels": "leaves.labels",
+    "DropLabels": "leaves.labels",
+    "Ensemble": "ensemble.estimator",
+    "FMix": "leaves.mixing",
     "FrameEventDetector": "events.estimator",
+    "GridDistortion": "training.augment",
     "GroupedKFold": "tables.splitting",
     "IndividualMatcher": "individuals.estimator",
     "Mel": "birds.front_end",
+    "MixUp": "leaves.mixing",
     "NoisyLeafClassifier": "leaves.estimator",
     "PCEN": "birds.front_end",
     "PeakPicker": "events.postprocess",
     "PseudoLabels": "individuals.techniques",
     "RandomAffine": "training.augment",
-    "RandomBlur": "training.augment",
-    "RandomColour": "training.augment",
+    "RandomBlur": "training.appearance",
+    "RandomColour": "training.appearance",
     "RandomCrop": "training.augment",
     "RandomFlip": "training.augment",
-    "RandomLight": "training.augment",
-    "RandomNoise": "training.augment",
+    "RandomHSV": "training.appearance",
+    "RandomLight": "training.appearance",
+    "RandomNoise": "training.appearance",
     "RandomPerspective": "training.augment",
+    "RandomRGBShift": "training.appearance",
+    "Relabel": "leaves.labels",
+    "SAM": "training.optimizers",
     "ShareCorrection": "leaves.postprocess",
-    "SoftLabels": "leaves.samples",
+    "SnapMix": "leaves.mixing",
+    "SoftLabels": "leaves.labels",
     "StepDecay": "training.optimizers",
     "TemporalNetwork": "events.temporal",
     "WarmupCosine": "training.optimizers",

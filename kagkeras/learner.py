@@ -39,7 +39,7 @@ from kagkeras.settings import (
 from kagkeras.training.checkpoint import Checkpoint, fingerprint
 from kagkeras.training.loader import Samples
 from kagkeras.training.loop import Network, Plan, train
-from kagkeras.training.optimizers import Schedule, WarmupCosine
+from kagkeras.training.optimizers import OPTIMIZERS, SAM, Schedule, WarmupCosine
 
 # Models that callers have had in hand. Only those need their weights checked before each use of
 # the compiled engine, which takes longer than predicting one photo.
@@ -75,6 +75,7 @@ class Learner(Settings):
     batch_size : int
     learning_rate : float or "auto"
         The highest rate. ``"auto"`` is the job's usual one, lowered for ConvNeXt and ViT.
+    optimizer : {"adamw", "adam", "ranger", "sam"} or SAM
     schedule : WarmupCosine, StepDecay or None
         None keeps the rate constant, and lets callbacks change it.
     weight_decay : float
@@ -116,6 +117,7 @@ class Learner(Settings):
     epochs: int | Literal["auto"] = "auto"
     batch_size: int = 16
     learning_rate: float | Literal["auto"] = "auto"
+    optimizer: str | SAM = "adamw"
     schedule: Schedule | None = field(default_factory=WarmupCosine)
     weight_decay: float = 0.01
     frozen_stages: int | Literal["auto"] = "auto"
@@ -137,6 +139,7 @@ class Learner(Settings):
         "epochs": integer(1) | AUTO,
         "batch_size": integer(1),
         "learning_rate": number(0, ends="(]") | AUTO,
+        "optimizer": one_of(*OPTIMIZERS, "sam") | instance(SAM, "a SAM"),
         "schedule": instance(Schedule, "a WarmupCosine, a StepDecay") | NONE,
         "weight_decay": number(0),
         "frozen_stages": integer(0) | AUTO,
@@ -181,7 +184,7 @@ class Learner(Settings):
         run = self._begin(table, self._validation_table(validation))
         draft = type(self)(**self.get_params(deep=False))
         draft._fit(run)
-        self.__dict__.update(draft.learned_state())
+        self.replace_learned(draft)
         if run.checkpoint:
             run.checkpoint.remove()
         return self
@@ -194,7 +197,7 @@ class Learner(Settings):
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a TensorFlow SavedModel that needs nothing from kagkeras."""
         self._check_ready()
-        write_saved_model(path, self._model, self._signature(), vars(self).get("classes_"))
+        write_saved_model(path, self._exported(), vars(self).get("classes_"))
 
     @property
     def model_(self) -> keras.Model:
@@ -217,6 +220,11 @@ class Learner(Settings):
 
     def _signature(self) -> Signature:
         raise NotImplementedError
+
+    def _exported(self) -> Signature:
+        """`_signature`, keeping the network's variables too."""
+        signature = self._signature()
+        return signature._replace(keep=[[v.value for v in self._model.variables], signature.keep])
 
     def _check_files(
         self, run: Run, read: Callable[[str], Any], keep: Callable[[str, Any], object]
@@ -263,12 +271,14 @@ class Learner(Settings):
         validation: Samples | None,
         epochs: int,
         rate: float = 1.0,
+        around: tuple[int, int] = (0, 0),
     ) -> None:
         """Train the network, and set ``model_`` and ``history_``.
 
-        A later call goes on from the last, with the schedule anew at ``rate`` times its height.
+        A later call goes on from the last, with the schedule anew at ``rate`` times its height,
+        unless ``around`` counts the epochs before and after that share one schedule.
         """
-        plan = {"epochs": epochs, "learning_rate": self._peak_rate * rate}
+        plan = {"epochs": epochs, "learning_rate": self._peak_rate * rate, "around": around}
         earlier = [self.history_] if run.phase else []
         history = pd.concat([*earlier, self._run_loop(run, network, samples, validation, **plan)])
         self.history_: pd.DataFrame = history.set_axis(
@@ -313,8 +323,7 @@ class Learner(Settings):
         self.check_params()
 
     def _begin(self, table: pd.DataFrame, validation: pd.DataFrame | None) -> Run:
-        source = np.random.RandomState() if self.random_state is None else self.random_state
-        seed = int(check_random_state(source).randint(2**31))
+        seed = seed_from(self.random_state)
         if self.checkpoint_dir is None:
             return Run(table, validation, seed, None)
         params = {k: v for k, v in self.get_params(deep=False).items() if k not in self._cosmetic}
@@ -345,6 +354,12 @@ class Learner(Settings):
         tags.input_tags.string = True
         tags.input_tags.two_d_array = False
         return tags
+
+
+def seed_from(random_state: Any) -> int:
+    """A seed, drawn without touching NumPy's global generator."""
+    source = np.random.RandomState() if random_state is None else random_state
+    return int(check_random_state(source).randint(2**31))
 
 
 def unwrapped(value: Any) -> Any:

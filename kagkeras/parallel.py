@@ -2,12 +2,13 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import cache
+from queue import Queue
 from threading import Event
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 
@@ -53,3 +54,30 @@ def ahead(items: Iterable[Item]) -> Generator[Item, None, None]:
     pulled = thread_map(lambda _: next(source, end), itertools.count(), workers=1)
     with closing(pulled):
         yield from itertools.takewhile(lambda item: item is not end, pulled)
+
+
+def fan_out(
+    items: Iterable[Item], consumers: Sequence[Callable[[Iterator[Item]], Result]]
+) -> list[Result]:
+    """What each consumer makes of the same stream, which is gone through once, with all in step."""
+    if len(consumers) == 1:
+        return [consumers[0](iter(items))]
+    inboxes = [Queue[Any](maxsize=4) for _ in consumers]
+
+    def consume(consumer: Callable[[Iterator[Item]], Result], inbox: Queue[Any]) -> Result:
+        stream = (box[0] for box in iter(inbox.get, None))
+        try:
+            return consumer(stream)
+        finally:
+            deque(stream, maxlen=0)  # one that stopped early must not hold up the others
+
+    with ThreadPoolExecutor(len(consumers)) as pool:
+        futures = [pool.submit(consume, *pair) for pair in zip(consumers, inboxes, strict=True)]
+        try:
+            for item in items:
+                for inbox in inboxes:
+                    inbox.put([item])
+        finally:
+            for inbox in inboxes:
+                inbox.put(None)
+    return [future.result() for future in futures]

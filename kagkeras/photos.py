@@ -1,7 +1,10 @@
 """What the estimators that read photos share."""
 
+import itertools
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,12 +13,13 @@ import pandas as pd
 from kagkeras.backend import keras
 from kagkeras.base import Estimator
 from kagkeras.learner import Learner, Run
-from kagkeras.media.images import SUFFIXES, Box, read_image, read_square, resize
+from kagkeras.media.images import SUFFIXES, Box, central_square, read_image, read_parts, resize
 from kagkeras.media.photo_cache import PhotoCache
 from kagkeras.media.views import VIEWS, view
+from kagkeras.parallel import fan_out
 from kagkeras.runtime.engine import Engine
 from kagkeras.settings import Rule, integer
-from kagkeras.training.augment import AUGMENT, Augmentation, chosen
+from kagkeras.training.augment import AUGMENT, Augmentation, augmented, chosen
 
 Photo = tuple[str, Box | None]
 
@@ -64,18 +68,39 @@ class PhotoLearner(Learner):
         )
         return [(table, [next(working) for _ in range(len(table))]) for table in run.tables]
 
+    def _inputs(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """The views of a photo that a prediction averages."""
+        square = resize(pixels, *self._model.input_shape[1:3])
+        return [view(square, number) for number in self._views()]
+
     def _outputs(
-        self, photos: Sequence[Photo], title: str = "Predicting", **options: Any
-    ) -> np.ndarray:
-        """``model_``'s output for each photo, averaged over views; NaN for a skipped one."""
-        size = self._model.input_shape[1]
-        files = self._pass(
-            photos, lambda photo: read_square(photo[0], size, photo[1]), title, **options
-        )
-        found = list(mean_over_views(self._engine(), files, self._views()))
-        outputs = np.full((len(photos), self._model.output_shape[-1]), np.nan, np.float32)
-        outputs[files.readable] = np.reshape(found, (len(found), outputs.shape[1]))
-        return outputs
+        self,
+        members: Sequence["PhotoLearner"],
+        photos: Sequence[Sequence[Photo]],
+        title: str = "Predicting",
+        **options: Any,
+    ) -> list[np.ndarray]:
+        """Each member's output for its part of each file, averaged over views; NaN if skipped."""
+        engines = [member._engine() for member in members]
+        least = [member._model.input_shape[1] * 3 // 2 for member in members]
+
+        def read(row: Sequence[Photo]) -> list[list[np.ndarray]]:
+            parts = read_parts(
+                row[0][0], [(box, n) for (_, box), n in zip(row, least, strict=True)]
+            )
+            return [member._inputs(part) for member, part in zip(members, parts, strict=True)]
+
+        def run(number: int, files: Iterator[list[list[np.ndarray]]]) -> list[np.ndarray]:
+            return list(mean_over_views(engines[number], (views[number] for views in files)))
+
+        files = self._pass(list(zip(*photos, strict=True)), read, title, **options)
+        results = fan_out(files, [partial(run, number) for number in range(len(members))])
+        tables = []
+        for member, found in zip(members, results, strict=True):
+            outputs = np.full((len(photos[0]), member._model.output_shape[-1]), np.nan, np.float32)
+            outputs[files.readable] = np.reshape(found, (len(found), outputs.shape[1]))
+            tables.append(outputs)
+        return tables
 
 
 class PhotoEstimator(PhotoLearner, Estimator):
@@ -92,22 +117,26 @@ class PhotoSamples:
     targets: Any
     size: int
     augment: Sequence[Augmentation] = ()
+    crop: float | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def draw(self, index: int, rng: np.random.Generator) -> tuple[np.ndarray, Any]:
-        pixels = read_image(self.paths[index])
-        for step in self.augment:
-            pixels = step.apply(pixels, self.size, rng)
+        pixels = central_square(read_image(self.paths[index]), self.crop)
         target = keras.tree.map_structure(lambda rows: np.float32(rows[index]), self.targets)
-        return resize(pixels, self.size, self.size), target
+        return augmented(pixels, self.augment, self.size, rng), target
 
 
-def mean_over_views(
-    engine: Engine, photos: Iterable[np.ndarray], views: Sequence[int]
-) -> Iterator[np.ndarray]:
-    """The engine's output for each square photo, averaged over the views with these numbers."""
-    outputs = engine.run(view(photo, number) for photo in photos for number in views)
-    for group in zip(*[outputs] * len(views), strict=True):
-        yield np.mean(group, axis=0)
+def mean_over_views(engine: Engine, photos: Iterable[Sequence[np.ndarray]]) -> Iterator[np.ndarray]:
+    """The engine's output for each photo, averaged over its views."""
+    counts: deque[int] = deque()
+
+    def views() -> Iterator[np.ndarray]:
+        for photo in photos:
+            counts.append(len(photo))
+            yield from photo
+
+    outputs = engine.run(views())
+    for first in outputs:
+        yield np.mean([first, *itertools.islice(outputs, counts.popleft() - 1)], axis=0)

@@ -128,6 +128,12 @@ class Settings(BaseEstimator):
         """The attributes that ``fit`` set, whose names end in an underscore."""
         return {name: value for name, value in vars(self).items() if name.endswith("_")}
 
+    def replace_learned(self, other: Self) -> None:
+        """Take over all that another has learned, and keep nothing of an earlier fit."""
+        for name in self.learned_state():
+            delattr(self, name)
+        self.__dict__.update(other.learned_state())
+
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The inverse of `stored_state`."""

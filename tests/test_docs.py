@@ -45,6 +45,8 @@ def users_folder(tmp_path, monkeypatch):
         )
     for tiny in (tiny_spotter(), tiny_matcher(), tiny_cropper(epochs=2)):
         monkeypatch.setitem(vars(kagkeras), type(tiny).__name__, partial(like, tiny))
+    recipe = partial(kagkeras.recipes.cassava_16th, backbone=tiny_backbone())
+    monkeypatch.setattr(kagkeras.recipes, "cassava_16th", recipe)
     monkeypatch.chdir(tmp_path)
 
 

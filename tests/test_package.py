@@ -15,9 +15,9 @@ from tests.sounds import tiny_sound_backbone
 # A module may import from its own row and from the rows below. No job imports another.
 JOBS = ["birds", "events", "individuals", "leaves"]
 LAYERS = [
-    ["__init__", "__main__", "cli", "demos", "datasets", "losses", "metrics"],
+    ["__init__", "__main__", "cli", "demos", "datasets", "losses", "metrics", "recipes"],
     JOBS,
-    ["base", "learner", "photos", "postprocessing"],
+    ["base", "ensemble", "learner", "panel", "photos", "postprocessing"],
     ["training", "runtime"],
     ["nn"],
     ["media", "tables"],

@@ -3,10 +3,11 @@
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 from dataclasses import field
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from kagkeras.base import Estimator
 from kagkeras.birds import ears, labels
 from kagkeras.birds.export import waveform_signature
 from kagkeras.birds.front_end import BANDS, FRAMES, PCEN, FrontEnd
+from kagkeras.birds.listening import Hearer, listen, score_table
 from kagkeras.birds.network import detector, embedding_input, picture_input
 from kagkeras.birds.postprocess import CallFilter, TooFewLabelsError
 from kagkeras.birds.prior import whereabouts
@@ -26,10 +28,10 @@ from kagkeras.media import audio
 from kagkeras.media.audio_cache import AudioCache
 from kagkeras.nn.backbones import Backbone, build_backbone
 from kagkeras.nn.layers import Tensor
-from kagkeras.progress import progress
 from kagkeras.runtime.export import Signature
-from kagkeras.settings import FLAG, NONE, Rule, instance, integer, number
+from kagkeras.settings import FLAG, NONE, Rule, instance, integer, number, tuple_of
 from kagkeras.tables.checking import as_table
+from kagkeras.tables.scores import ScoreBlocks
 from kagkeras.tables.splitting import hold_out
 from kagkeras.training.loop import Network
 
@@ -51,6 +53,8 @@ class BirdCallDetector(Estimator):
     backbone : str, path or keras.Model
         As for every estimator, or the path of BirdNET (TFLite) or Perch (SavedModel).
     front_end : PCEN or Mel
+    image_size : (height, width) or None
+        What the front end's picture of 128 bands by 500 frames is resized to.
     channel : int or None
         The channel to listen to, from 0. None mixes them down.
     exhaustive : bool
@@ -81,6 +85,7 @@ class BirdCallDetector(Estimator):
     """
 
     front_end: FrontEnd = field(default_factory=PCEN)
+    image_size: tuple[int, int] | None = None
     channel: int | None = None
     exhaustive: bool = False
     first_seconds: float | None = None
@@ -95,6 +100,7 @@ class BirdCallDetector(Estimator):
 
     _rules: ClassVar[dict[str, Rule]] = {
         "front_end": instance(FrontEnd, "a PCEN or a Mel"),
+        "image_size": tuple_of(2, integer(16)) | NONE,
         "channel": integer(0) | NONE,
         "exhaustive": FLAG,
         "first_seconds": number(0, ends="(]") | NONE,
@@ -107,6 +113,7 @@ class BirdCallDetector(Estimator):
         "train_on_holdout": FLAG,
         "postprocessor": instance(CallFilter, "a CallFilter"),
     }
+    _job: ClassVar[str] = "birds"
     _suffixes: ClassVar[Collection[str]] = audio.SUFFIXES
     _cosmetic: ClassVar[Collection[str]] = (*Estimator._cosmetic, "one_pass")
 
@@ -115,8 +122,22 @@ class BirdCallDetector(Estimator):
 
     def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
         labels.warn_without_background(table)
+        return self._unlearned().learn(self._scores(table).table(), table)
+
+    def _calibrated(self, scores: ScoreBlocks, table: pd.DataFrame) -> dict[str, Any]:
+        with contextlib.suppress(TooFewLabelsError):
+            return self._unlearned().learn(scores.table(), table)
+        return {}
+
+    def _unlearned(self) -> CallFilter:
         records = {name: value for name, value in self.learned_.items() if name == "occurrences"}
-        return self.postprocessor.filled(records).learn(self._scores(table), table)
+        return self.postprocessor.filled(records)
+
+    def _pooled(self, table: pd.DataFrame | None) -> dict[str, Any]:
+        seen = pd.concat([member.labels_seen_ for member in self._panel.members]).drop_duplicates()
+        state = super()._pooled(table) | {"labels_seen_": seen.reset_index(drop=True)}
+        state["learned_"] |= {} if table is None else self._training_records(table)
+        return state
 
     def _fit(self, run: Run) -> None:
         self._set_classes(run.table, run.validation)
@@ -174,30 +195,31 @@ class BirdCallDetector(Estimator):
             # The prior, too, must not have seen the held-out files.
             blind = self.postprocessor.filled(self._training_records(table[~held]))
             with contextlib.suppress(TooFewLabelsError):
-                self.learned_ |= blind.learn(self._scores(validation), validation)
+                self.learned_ |= blind.learn(self._scores(validation).table(), validation)
         if last:
             self._train(run, network, everything, None, last, rate=_LAST_RATE)
 
-    def _scores(self, table: pd.DataFrame) -> pd.DataFrame:
+    def _member_scores(self, members: Sequence[Self], table: pd.DataFrame) -> list[ScoreBlocks]:
         # What post-processing would refuse is refused now, not after hours of listening.
         whereabouts([], table)
         self.postprocessor_.check_classes(self.classes_)
         paths, stop = list(table["path"].unique()), threading.Event()
-        files = self._pass(paths, self._scorer(stop), "Listening", stop=stop)
+        hearers = [Hearer(m._ear(), m._engine(), m._timeline(), m.channel) for m in members]
+        files = self._pass(
+            paths, partial(listen, hearers, stop, self.verbose), "Listening", stop=stop
+        )
         found = iter(list(files))
-        nothing = (np.array([0, np.nan]), np.full((1, len(self.classes_)), np.nan, np.float32))
-        results = [next(found) if readable else nothing for readable in files.readable]
-        index = {
-            "path": np.repeat(np.array(paths, object), [len(rows) for _, rows in results]),
-            "start": np.concatenate([[], *(edges[:-1] for edges, _ in results)]),
-            "end": np.concatenate([[], *(edges[1:] for edges, _ in results)]),
-        }
-        values = np.concatenate([nothing[1][:0], *(rows for _, rows in results)])
-        return pd.DataFrame(values, pd.MultiIndex.from_frame(pd.DataFrame(index)), self._columns())
+        results = [next(found) if readable else None for readable in files.readable]
+        return [
+            ScoreBlocks.of(
+                score_table(paths, [rows and rows[number] for rows in results], member._columns())
+            )
+            for number, member in enumerate(members)
+        ]
 
-    def _metric(self, scores: pd.DataFrame, table: pd.DataFrame) -> float:
+    def _metric(self, scores: ScoreBlocks, table: pd.DataFrame) -> float:
         labels.refuse_partly_seen(self.labels_seen_, table)
-        return float(self.postprocessor_.f1(scores, table))
+        return float(self.postprocessor_.f1(scores.table(), table))
 
     def _signature(self) -> Signature:
         hear, owner = self._ear().traceable()
@@ -246,7 +268,7 @@ class BirdCallDetector(Estimator):
             backbone = embedding_input(len(next(self._ear().hear([silence]))))
             self._freeze(backbone)
             return backbone.pixels, backbone, None
-        start, pixels = picture_input(BANDS, FRAMES)
+        start, pixels = picture_input(BANDS, FRAMES, self.image_size)
         backbone = build_backbone(self.backbone, pixels, seed=seed)
         if len(backbone.stages) > 1:  # the time saved is better spent on more epochs
             backbone.general_stages += 1
@@ -262,29 +284,3 @@ class BirdCallDetector(Estimator):
         heard = table[labels.calls(table)][["path", "label"]].drop_duplicates()
         records = heard.join(places, on="path").drop(columns="path")
         return {"occurrences": records.reset_index(drop=True)}
-
-    def _scorer(self, stop: threading.Event) -> Callable[[str], tuple[np.ndarray, np.ndarray]]:
-        """A function from a path to its rows. Windows stream through the ear and the network."""
-        ear, engine, timeline = self._ear(), self._engine(), self._timeline()
-        reader = audio.AudioReader(ear.rate, self.channel)
-
-        def score(path: str) -> tuple[np.ndarray, np.ndarray]:
-            ends: list[int] = []
-            total = int(np.ceil(audio.stated_duration(path) * ear.rate / timeline.hop))
-            windows = audio.windows(reader.blocks(path), timeline.length, timeline.hop)
-
-            def sounds() -> Any:
-                for end, window in windows:
-                    ends.append(end)
-                    yield window
-                    if stop.is_set():
-                        return
-
-            outputs = engine.run(ear.hear(sounds()))
-            title = Path(path).name[-15:]
-            logits = list(
-                progress(outputs, total=total, title=title, verbose=self.verbose, leave=False)
-            )
-            return timeline.rows(np.array(ends), np.stack(logits))
-
-        return score

@@ -31,7 +31,9 @@ def waveform_signature(
         end = tf.minimum(start + ROW_SECONDS, duration)
         return {"scores": scores, "start": start, "end": end, "rate": tf.constant(timeline.rate)}
 
-    return Signature(tf.TensorSpec((None,), tf.float32, name="waveform"), serve, keep)
+    return Signature(
+        tf.TensorSpec((None,), tf.float32, name="waveform"), serve, keep, timeline.rate
+    )
 
 
 def _rows(

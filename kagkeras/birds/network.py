@@ -9,10 +9,13 @@ from kagkeras.nn.sound import GreyToColour, PooledCrossEntropy, TimeSteps
 from kagkeras.training.loop import Network
 
 
-def picture_input(bands: int, frames: int) -> tuple[Tensor, Tensor]:
+def picture_input(bands: int, frames: int, size: tuple[int, int] | None) -> tuple[Tensor, Tensor]:
     """The network's input, and the three channels that a backbone is built on."""
     picture = keras.Input((bands, frames), dtype="float32", name="picture")
-    return picture, GreyToColour(name="pixels", dtype="float32")(picture)
+    pixels = GreyToColour(name="pixels", dtype="float32")(picture)
+    if size:
+        pixels = keras.layers.Resizing(*size, name="resized", dtype="float32")(pixels)
+    return picture, pixels
 
 
 def embedding_input(size: int) -> Backbone:

@@ -6,8 +6,9 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import field
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -37,11 +38,13 @@ from kagkeras.media.frame_cache import FrameCache
 from kagkeras.media.images import resize
 from kagkeras.media.views import UPRIGHT_VIEWS, view
 from kagkeras.nn.backbones import load_backbone
-from kagkeras.parallel import ahead
+from kagkeras.panel import pooled
+from kagkeras.parallel import ahead, fan_out
 from kagkeras.progress import progress
 from kagkeras.runtime.export import Signature
 from kagkeras.settings import AUTO, FLAG, NONE, Rule, instance, integer, number, tuple_of
 from kagkeras.tables.checking import as_table
+from kagkeras.tables.scores import ScoreBlocks
 from kagkeras.tables.splitting import hold_out
 from kagkeras.training.augment import AUGMENT, Augmentation
 
@@ -143,6 +146,7 @@ class FrameEventDetector(Estimator):
         "holdout": number(0, 0.5),
         "postprocessor": instance(PeakPicker, "a PeakPicker"),
     }
+    _job: ClassVar[str] = "events"
     _label_column: ClassVar[str] = "event"
     _suffixes: ClassVar[Collection[str]] = video.SUFFIXES
 
@@ -224,7 +228,26 @@ class FrameEventDetector(Estimator):
 
     def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
         videos = labels.labels_by_video(table, self.classes_)
-        return self._pick_anew(self._scores(table), videos)
+        return self._pick_anew(self._scores(table).table(), videos)
+
+    def _calibrated(self, scores: ScoreBlocks, table: pd.DataFrame) -> dict[str, Any]:
+        videos = labels.labels_by_video(table, self.classes_)
+        return self._pick_anew(scores.table(), videos) if labels.is_event(table).any() else {}
+
+    def _pooled(self, table: pd.DataFrame | None) -> dict[str, Any]:
+        """Widths count frames, so only members of the first one's rate have a say in them."""
+        members = self._panel.members
+        seen = pd.concat([member.labels_seen_ for member in members]).drop_duplicates()
+        alike = [
+            m.learned_
+            for m in members
+            if math.isclose(m.frame_rate_, self.frame_rate_, rel_tol=0.1)
+        ]
+        learned = pooled(alike) | {"frame_rate": self.frame_rate_}
+        return super()._pooled(table) | {
+            "labels_seen_": seen.reset_index(drop=True),
+            "learned_": learned,
+        }
 
     def _pick_anew(
         self, scores: pd.DataFrame, videos: Mapping[str, labels.Labels]
@@ -232,44 +255,52 @@ class FrameEventDetector(Estimator):
         picker = self.postprocessor.filled({"frame_rate": self.frame_rate_})
         return picker.learn_from(scores, videos, self.tolerances, self.learned_)
 
-    def _metric(self, scores: pd.DataFrame, table: pd.DataFrame) -> float:
+    def _metric(self, scores: ScoreBlocks, table: pd.DataFrame) -> float:
         labels.refuse_partly_seen(self.labels_seen_, table, self.classes_)
-        peaks = self.postprocessor_.peaks(scores)
+        peaks = self.postprocessor_.peaks(scores.table())
         read = table["path"].isin(peaks["path"][peaks["event"].notna()])
         if not read.any():
             raise InputError("Every video was skipped, so there is nothing to score.")
         return event_average_precision(table[read], peaks.dropna(), self.tolerances)
 
-    def _scores(self, table: pd.DataFrame) -> pd.DataFrame:
+    def _member_scores(self, members: Sequence[Self], table: pd.DataFrame) -> list[ScoreBlocks]:
         self.postprocessor_.check_classes(self.classes_)
         paths, stop = list(table["path"].unique()), threading.Event()
-        self._engine()
-        files = self._pass(
-            paths,
-            lambda path: self._watch(path, stop),
-            "Watching",
-            stop=stop,
-            workers=_VIDEOS_AT_ONCE,
-        )
-        found = iter(list(files))
-        nothing = np.array([np.nan]), np.full((1, len(self.classes_)), np.nan, np.float32)
-        tracks = [next(found) if readable else nothing for readable in files.readable]
-        return self._score_table(dict(zip(paths, tracks, strict=True)))
+        for member in members:
+            member._engine()
 
-    def _watch(self, path: str, stop: threading.Event) -> Track:
-        """The time and scores of each frame. The video streams through decoder and networks."""
-        timeline, times = self._timeline(), list[float]()
-        paint = video.Painter(self.size_, colour=not self.stride_)
-        frames = itertools.takewhile(lambda _: not stop.is_set(), video.frames(path))
-        inputs = map(self._cropped, timeline.inputs(timeline.pictures(frames, paint, times)))
-        total = math.ceil(video.stated_duration(path) * timeline.rate / timeline.every)
-        with closing(ahead(inputs)) as decoded:
+        def watch(path: str) -> list[Track]:
+            frames = itertools.takewhile(lambda _: not stop.is_set(), video.frames(path))
+            total = math.ceil(video.stated_duration(path) * self.frame_rate_) if self.verbose else 0
             bar = progress(
-                decoded, total=total, title=Path(path).name[-15:], verbose=self.verbose, leave=False
+                frames, total=total, title=Path(path).name[-15:], verbose=self.verbose, leave=False
             )
-            scores = self._probabilities(
-                self._outputs(bar, lambda: int(timeline.nearest_steps(times[-1])) + 1)
+            lock = threading.Lock()
+            return fan_out(bar, [partial(member._watch, lock) for member in members])
+
+        files = self._pass(paths, watch, "Watching", stop=stop, workers=_VIDEOS_AT_ONCE)
+        found = iter(list(files))
+        results = [next(found) if readable else None for readable in files.readable]
+        return [
+            ScoreBlocks.of(
+                member._score_table({p: r and r[n] for p, r in zip(paths, results, strict=True)})
             )
+            for n, member in enumerate(members)
+        ]
+
+    def _watch(self, lock: threading.Lock, frames: Iterator[video.Frame]) -> Track:
+        """The time and scores of each frame. Members share the frames, and take turns on them."""
+        timeline, times = self._timeline(), list[float]()
+        painter = video.Painter(self.size_, colour=not self.stride_)
+
+        def paint(frame: video.Frame) -> np.ndarray:
+            with lock:
+                return painter(frame)
+
+        inputs = map(self._cropped, timeline.inputs(timeline.pictures(frames, paint, times)))
+        with closing(ahead(inputs)) as decoded:
+            outputs = self._outputs(decoded, lambda: int(timeline.nearest_steps(times[-1])) + 1)
+            scores = self._probabilities(outputs)
         return np.array(times), timeline.at_frames(scores, np.array(times))
 
     def _cropped(self, pixels: np.ndarray) -> np.ndarray:
@@ -294,7 +325,10 @@ class FrameEventDetector(Estimator):
         chunks = along(lambda x: ops.convert_to_numpy(model(x)), self._reach(), outputs)
         return np.concatenate([expit(logits[..., :-1]).mean(axis=0) for logits in chunks])
 
-    def _score_table(self, tracks: Mapping[str, Track]) -> pd.DataFrame:
+    def _score_table(self, found: Mapping[str, Any]) -> pd.DataFrame:
+        """A skipped video, whose track is None, gets one row of NaN."""
+        nothing = np.array([np.nan]), np.full((1, len(self.classes_)), np.nan, np.float32)
+        tracks = {path: track or nothing for path, track in found.items()}
         counts = [len(times) for times, _ in tracks.values()]
         paths = np.repeat(np.array(list(tracks), object), counts)
         times = np.hstack([[], *(times for times, _ in tracks.values())])

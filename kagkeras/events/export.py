@@ -52,4 +52,6 @@ def frames_signature(
         }
 
     kept = [] if temporal is None else [variable.value for variable in temporal.variables]
-    return Signature(tf.TensorSpec((None, None, None, 3), tf.uint8, name="frames"), serve, kept)
+    return Signature(
+        tf.TensorSpec((None, None, None, 3), tf.uint8, name="frames"), serve, kept, timeline.rate
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from kagkeras.errors import InputError
 from kagkeras.events.labels import inside
 from kagkeras.events.network import temporal_network
-from kagkeras.events.samples import FrameSamples, augmented
+from kagkeras.events.samples import FrameSamples
 from kagkeras.events.targets import LabelledVideo
 from kagkeras.events.temporal import (
     Stretch,
@@ -24,7 +24,8 @@ from kagkeras.learner import Run
 from kagkeras.media.frame_cache import FrameCache
 from kagkeras.parallel import ahead
 from kagkeras.progress import progress
-from kagkeras.training.augment import RandomAffine, RandomLight, RandomPerspective, chosen
+from kagkeras.training.appearance import RandomLight
+from kagkeras.training.augment import RandomAffine, RandomPerspective, augmented, chosen
 from kagkeras.training.loop import Network
 from kagkeras.training.optimizers import WarmupCosine
 
@@ -42,6 +43,8 @@ _LAST_SHARE, _LAST_RATE = 0.3, 0.5
 _TEMPORAL_STEPS, _TEMPORAL_EPOCHS = 36_000, 10
 _TEMPORAL_PLAN: dict[str, Any] = {
     "batch_size": 16,
+    "optimizer": "adamw",
+    "around": (0, 0),
     "schedule": WarmupCosine(),
     "weight_decay": 0.05,
     "accumulation_steps": 1,
@@ -141,7 +144,7 @@ class Fit:
         def inputs(video: LabelledVideo, first: int, end: int, seed: int) -> Iterator[np.ndarray]:
             for pixels in timeline.inputs(self.cache.read(video.path, video.shown[first:end])):
                 yield detector._cropped(
-                    augmented(pixels, self.augment, np.random.default_rng(seed))
+                    augmented(pixels, self.augment, detector.size_, np.random.default_rng(seed))
                     if augment
                     else pixels
                 )

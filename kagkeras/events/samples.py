@@ -10,8 +10,7 @@ import numpy as np
 from kagkeras.events.targets import LabelledVideo, runs
 from kagkeras.events.timeline import Timeline
 from kagkeras.media.frame_cache import FrameCache
-from kagkeras.media.images import resize
-from kagkeras.training.augment import Augmentation
+from kagkeras.training.augment import Augmentation, augmented
 
 _NEAR = 0.05
 _SAMPLES_AN_EVENT = 7
@@ -68,17 +67,10 @@ class FrameSamples:
         step = int(rng.integers(first, end))
         steps = np.clip(step + self.timeline.stride * np.arange(-1, 2), 0, len(video.shown) - 1)
         pixels = self.timeline.stacked(list(self.cache.read(video.path, video.shown[steps])))
-        return augmented(pixels, self.augment, rng), with_background(video.targets[step])
-
-
-def augmented(
-    pixels: np.ndarray, augment: Sequence[Augmentation], rng: np.random.Generator
-) -> np.ndarray:
-    """The three frames are one picture's channels, so each change is the same for all."""
-    height, width = pixels.shape[:2]
-    for step in augment:
-        pixels = step.apply(pixels, (height, width), rng)
-    return resize(pixels, height, width)
+        # The three frames are one picture's channels, so each change is the same for all.
+        return augmented(pixels, self.augment, pixels.shape[:2], rng), with_background(
+            video.targets[step]
+        )
 
 
 def with_background(targets: np.ndarray) -> np.ndarray:

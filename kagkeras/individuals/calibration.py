@@ -6,8 +6,8 @@ import pandas as pd
 from kagkeras.errors import InputError, some
 from kagkeras.individuals.catalogue import Catalogue, blended
 from kagkeras.individuals.postprocess import true_numbers
-from kagkeras.individuals.similarities import NOT_COMPARABLE, best_of, blocks
 from kagkeras.individuals.thresholds import DEPTH, make_trials
+from kagkeras.tables.scores import NOT_COMPARABLE, best_of, blocks
 
 # Trials are kept for each of these, so that ``blend`` can be changed without a new fit.
 BLENDS = np.linspace(0, 1, 11)
@@ -117,4 +117,5 @@ def completed(trials: pd.DataFrame, spare: pd.DataFrame, least: int) -> pd.DataF
 
 
 def at_blend(trials: pd.DataFrame, blend: float) -> pd.DataFrame:
-    return trials[trials["blend"] == BLENDS[np.abs(BLENDS - blend).argmin()]]
+    gaps = (trials["blend"] - blend).abs()
+    return trials[trials["blend"] == trials["blend"].iloc[gaps.argmin()]] if len(trials) else trials

@@ -9,9 +9,9 @@ import pandas as pd
 
 from kagkeras.errors import InputError, some
 from kagkeras.individuals.columns import EDGES, NEW
-from kagkeras.individuals.similarities import NOT_COMPARABLE, Similarities
 from kagkeras.settings import Settings
 from kagkeras.tables.checking import class_numbers, find_classes, is_blank, label_array
+from kagkeras.tables.scores import NOT_COMPARABLE, ScoreBlocks
 
 _SAME_PHOTO = 0.999
 
@@ -115,11 +115,11 @@ class Catalogue(Settings):
         scores[np.isnan(queries[:, 0])] = np.nan
         return scores
 
-    def similarities(self, queries: np.ndarray, sides: np.ndarray, blend: float) -> Similarities:
+    def similarities(self, queries: np.ndarray, sides: np.ndarray, blend: float) -> ScoreBlocks:
         """`scores`, for one block of queries at a time."""
-        return Similarities(
+        return ScoreBlocks(
+            pd.RangeIndex(len(queries)),
             self.animals,
-            len(queries),
             lambda rows: self.scores(queries[rows], sides[rows], blend),
             len(self.photos.rows),
         )

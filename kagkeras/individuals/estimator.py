@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from kagkeras.base import peer
 from kagkeras.errors import InputError, some
 from kagkeras.individuals import calibration, columns
 from kagkeras.individuals.catalogue import Catalogue, unit_length
 from kagkeras.individuals.columns import EDGES, NEW
 from kagkeras.individuals.cropping.estimator import BoxCropper
-from kagkeras.individuals.export import matching_signature
+from kagkeras.individuals.export import matching_signature, top_matches
 from kagkeras.individuals.grouping import group_alike
+from kagkeras.individuals.look import Look
 from kagkeras.individuals.metric import map_at_5
 from kagkeras.individuals.network import POOLINGS
 from kagkeras.individuals.postprocess import (
@@ -27,15 +29,16 @@ from kagkeras.individuals.postprocess import (
     true_numbers,
 )
 from kagkeras.individuals.preparing import fit_matcher
-from kagkeras.individuals.similarities import Similarities, blocks
 from kagkeras.individuals.techniques import ArcFace, Distillation, PseudoLabels
 from kagkeras.individuals.thresholds import ENOUGH_TRIALS
 from kagkeras.learner import Run, fitted_part, unwrapped
 from kagkeras.media.views import UPRIGHT_VIEWS
+from kagkeras.panel import Link
 from kagkeras.photos import Photo, PhotoEstimator
 from kagkeras.runtime.export import Signature
 from kagkeras.settings import FLAG, NONE, Rule, instance, integer, number, one_of
 from kagkeras.tables.checking import as_table, with_labels
+from kagkeras.tables.scores import ScoreBlocks
 
 
 class IndividualMatcher(PhotoEstimator):
@@ -49,6 +52,7 @@ class IndividualMatcher(PhotoEstimator):
     ----------
     cropper : BoxCropper, FrozenEstimator or None
         Boxes the rows that have no box. A fitted one is used as it is; another is fitted here.
+        Inside an `Ensemble`, a number takes the cropper of that earlier member.
     box_prefix : str or None
         The prefix of the box columns. None takes the cropper's.
     arcface : ArcFace
@@ -109,7 +113,8 @@ class IndividualMatcher(PhotoEstimator):
     _usual_rate: ClassVar[float] = 3e-3
     _rules: ClassVar[dict[str, Rule]] = {
         "tta": integer(1, len(UPRIGHT_VIEWS)),
-        "cropper": Rule("a BoxCropper", lambda v: isinstance(unwrapped(v), BoxCropper)) | NONE,
+        "cropper": Rule("a BoxCropper", lambda v: isinstance(unwrapped(v), BoxCropper | int))
+        | NONE,
         "box_prefix": instance(str, "text") | NONE,
         "arcface": instance(ArcFace, "an ArcFace"),
         "dimensions": integer(2),
@@ -121,7 +126,9 @@ class IndividualMatcher(PhotoEstimator):
             "a Distillation whose teacher is a fitted IndividualMatcher",
             lambda v: (
                 isinstance(v, Distillation)
-                and isinstance(fitted_part(v.teacher), IndividualMatcher)
+                and isinstance(
+                    fitted_part(v.teacher) or _number(v.teacher), IndividualMatcher | int
+                )
             ),
         )
         | NONE,
@@ -131,17 +138,20 @@ class IndividualMatcher(PhotoEstimator):
         "train_on_holdout": FLAG,
         "postprocessor": instance(CandidateRanker, "a CandidateRanker"),
     }
+    _job: ClassVar[str] = "individuals"
+    _link: ClassVar[Link] = "cosine"
     _label_column: ClassVar[str] = "individual"
     _cosmetic: ClassVar[Collection[str]] = set(PhotoEstimator._cosmetic) - {"tta"}
 
     def transform(self, X: Any) -> np.ndarray:
         """Each photo's embedding, of length 1; NaN for a skipped photo."""
-        return self._look(as_table(X, self._suffixes))[1]
+        return self._look(as_table(X, self._suffixes)).embeddings(self._panel.weights)
 
     def predict(self, X: Any) -> np.ndarray:
         """The best candidate for each photo: an animal, or ``"new_individual"``."""
+        self._check_ready()
         table = as_table(X, self._suffixes)
-        return self._rank(*self._look(table), table, 1).names(self.classes_)[:, 0]
+        return self.postprocessor_.rank(self._scores(table), table, 1).names(self.classes_)[:, 0]
 
     def predict_top(self, X: Any, k: int = 5) -> pd.DataFrame:
         """Each photo's first ``k`` candidates, under the index of its row in ``X``.
@@ -151,9 +161,9 @@ class IndividualMatcher(PhotoEstimator):
         """
         integer(1).check("k", k)
         table = as_table(X, self._suffixes)
-        rows, vectors = self._look(table)
-        found = self._rank(rows, vectors, table, k)
-        nearest = self.catalogue_.closest(vectors, rows["side"].to_numpy(), found.animals)
+        look = self._look(table)
+        found = self._rank(look, table, k)
+        nearest = self.catalogue_.closest(look.vectors[0], look.sides, found.animals)
         paths = np.append(self.catalogue_.photos.rows["path"].to_numpy(object), [None])
         row, place = np.nonzero((found.animals != NOBODY) | (np.arange(nearest.shape[1]) == 0))
         return (
@@ -167,15 +177,6 @@ class IndividualMatcher(PhotoEstimator):
             )
         )
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """MAP@5. An animal that isn't in the gallery counts as ``"new_individual"``."""
-        self._check_ready()
-        table = self._labelled(X, y)
-        true_numbers(table, self.classes_)
-        rows, vectors = self._look(table)
-        candidates, read = self._rank(rows, vectors, table, 5).names(self.classes_), _read(vectors)
-        return map_at_5(table["individual"][read], candidates[read], self.classes_)
-
     def group_new(self, X: Any, threshold: float | None = None) -> pd.DataFrame:
         """The rows of ``X`` that show new animals, with a provisional name in ``individual``.
 
@@ -184,12 +185,12 @@ class IndividualMatcher(PhotoEstimator):
         """
         (number(-1, 1) | NONE).check("threshold", threshold)
         table = as_table(X, self._suffixes)
-        rows, vectors = self._look(table)
-        found = self._rank(rows, vectors, table, 1)
+        look = self._look(table)
+        found, vectors = self._rank(look, table, 1), look.embeddings(self._panel.weights)
         new = found.animals[:, 0] == NEW_NUMBER
         limits = found.scores[new, 0] if threshold is None else np.full(new.sum(), threshold)
         encounters = self.postprocessor.encounters(len(table), table)[new]
-        groups = group_alike(vectors[new], rows["side"].to_numpy()[new], limits, encounters)
+        groups = group_alike(vectors[new], look.sides[new], limits, encounters)
         names = _free_names(self.classes_, len(set(groups)))
         return table[new].assign(individual=names[pd.factorize(groups)[0]])
 
@@ -238,60 +239,88 @@ class IndividualMatcher(PhotoEstimator):
         fit_matcher(self, run)
 
     def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
-        rows, vectors = self._look(table)
-        read = _read(vectors)
-        rows, vectors = columns.named(rows, table)[read], vectors[read]
+        look = self._look(table)
+        read = _read(look.vectors[0])
+        rows, vectors = columns.named(look.rows, table)[read], look.vectors[0][read]
         calibration.refuse_gallery_photos(rows.index[self.catalogue_.twins(rows, vectors) >= 0])
         new = true_numbers(rows, self.classes_) < 0
-        trials = calibration.run_trials(self.catalogue_, rows, vectors)
-        learned: dict[str, Any] = {
-            "trials": calibration.completed(trials, self.learned_["trials"], ENOUGH_TRIALS)
-        }
-        if new.any() and not new.all():  # a table of one kind was picked, not sampled
-            learned["new_share"] = (new.sum() + 1) / (len(new) + 2)
-        return learned
+        if "_members" in vars(self):
+            learned = self._calibrated(self._panel.average(look.scores), table)
+        else:
+            learned = self._with_spares(calibration.run_trials(self.catalogue_, rows, vectors))
+        # A table of one kind was picked, not sampled.
+        sampled = new.any() and not new.all()
+        share = (new.sum() + 1) / (len(new) + 2) if sampled else self.learned_["new_share"]
+        return learned | {"new_share": share}
 
-    def _scores(self, table: pd.DataFrame) -> pd.DataFrame:
-        similarities = self._similarities(*self._look(table))
-        values = np.empty((len(table), len(self.classes_)), np.float32)
-        for rows in blocks(len(table), similarities.width):
-            values[rows] = similarities.block(rows)
-        index = pd.Index(table["path"], name="path")
-        return pd.DataFrame(values, index, self._columns(), copy=False)
+    def _calibrated(self, scores: ScoreBlocks, table: pd.DataFrame) -> dict[str, Any]:
+        ranker = self.postprocessor.filled({"species": self.catalogue_.species})
+        return self._with_spares(ranker.trials(scores, table).assign(blend=0.0))
+
+    def _with_spares(self, trials: pd.DataFrame) -> dict[str, Any]:
+        return {"trials": calibration.completed(trials, self.learned_["trials"], ENOUGH_TRIALS)}
+
+    def _member_scores(self, members: Sequence[Self], table: pd.DataFrame) -> list[ScoreBlocks]:
+        return self._look(table, members).scores
+
+    def _metric(self, scores: ScoreBlocks, table: pd.DataFrame) -> float:
+        true_numbers(table, self.classes_)
+        found = self.postprocessor_.rank(scores, table, 5)
+        read = _read(found.scores)
+        return map_at_5(table["individual"][read], found.names(self.classes_)[read], self.classes_)
 
     def _signature(self) -> Signature:
-        cropper = self._cropper
-        return matching_signature(
-            self._model,
-            self._views(),
-            self.catalogue_,
-            self.blend,
-            self.postprocessor_,
-            cropper and (cropper._model, cropper._signature()),
-        )
+        cropper = self._cropper and self._cropper._exported()
+        return matching_signature(self._model, self._views(), self.catalogue_, self.blend, cropper)
+
+    def _more_outputs(self, outputs: list[dict[str, Any]], scores: Any) -> dict[str, Any]:
+        parts = [output["embedding"] for output in outputs]
+        return top_matches(parts, self._panel.weights, scores, self.classes_, self.postprocessor_)
+
+    def _from_peers(self, peers: Sequence[Self]) -> dict[str, Any]:
+        params = {}
+        if isinstance(self.cropper, int):
+            params["cropper"] = peer(peers, self.cropper)._cropper
+        if self.distillation is not None:
+            params["distillation__teacher"] = peer(peers, self.distillation.teacher)
+        return params
+
+    def _as_known(self, table: pd.DataFrame) -> pd.DataFrame:
+        known = true_numbers(table, self.classes_) >= 0
+        return table.assign(individual=table["individual"].astype(object).where(known, NEW))
+
+    def _take_in(self, table: pd.DataFrame) -> None:
+        self.enroll(table)
+
+    def _pooled(self, table: pd.DataFrame | None) -> dict[str, Any]:
+        members = self._panel.members
+        if not all(np.array_equal(member.classes_, self.classes_) for member in members):
+            raise InputError(
+                "estimators: the matchers know different animals. Enroll the same in all."
+            )
+        state = super()._pooled(table)
+        trials = [calibration.at_blend(m.learned_["trials"], m.blend) for m in members]
+        state["learned_"]["trials"] = pd.concat(trials, ignore_index=True).assign(blend=0.0)
+        return state
 
     def _adopt(self, catalogue: Catalogue, learned: dict[str, Any] | None = None) -> Self:
         self.catalogue_, self.classes_ = catalogue, catalogue.animals
         self.learned_ = learned or self.learned_
         return self
 
-    def _look(self, table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-        """The queries as `columns.describe` gives them, and their embeddings."""
+    def _look(self, table: pd.DataFrame, members: Sequence[Self] = ()) -> Look:
         self._check_ready()
         self.catalogue_.check_sides(columns.read_sides(table), table.index)
-        rows = self._describe(table)
-        return rows, self._embed(self._photos(rows))
+        members, found = members or self._panel.members, dict[Any, Any]()
+        described = [member._describe(table, found) for member in members]
+        outputs = self._outputs(members, [self._photos(rows) for rows in described], "Matching")
+        return Look(members, described[0], [unit_length(vectors) for vectors in outputs])
 
-    def _similarities(self, rows: pd.DataFrame, vectors: np.ndarray) -> Similarities:
-        return self.catalogue_.similarities(vectors, rows["side"].to_numpy(), self.blend)
+    def _rank(self, look: Look, table: pd.DataFrame | None, k: int) -> Ranking:
+        return self.postprocessor_.rank(self._panel.average(look.scores), table, k)
 
-    def _rank(
-        self, rows: pd.DataFrame, vectors: np.ndarray, table: pd.DataFrame | None, k: int
-    ) -> Ranking:
-        return self.postprocessor_.rank(self._similarities(rows, vectors), table, k)
-
-    def _embed(self, photos: Sequence[Photo], title: str = "Matching", **how: Any) -> np.ndarray:
-        return unit_length(self._outputs(photos, title, **how))
+    def _embed(self, photos: Sequence[Photo], title: str, **how: Any) -> np.ndarray:
+        return unit_length(self._outputs([self], [photos], title, **how)[0])
 
     def _photos(self, table: pd.DataFrame) -> list[Photo]:
         boxes = map(columns.as_box, table[list(EDGES)].to_numpy(float))
@@ -300,13 +329,18 @@ class IndividualMatcher(PhotoEstimator):
     def _views(self) -> Sequence[int]:
         return UPRIGHT_VIEWS[: self.tta_]
 
-    def _describe(self, table: pd.DataFrame) -> pd.DataFrame:
-        """`columns.describe`, with the cropper's boxes where the table has none."""
-        boxes, cropper = self._boxes(table), self._cropper
+    def _describe(self, table: pd.DataFrame, found: dict[Any, Any] | None = None) -> pd.DataFrame:
+        """`columns.describe`, with the cropper's boxes where the table has none.
+
+        Members that share a cropper share its boxes through ``found``.
+        """
+        boxes, cropper, found = self._boxes(table), self._cropper, {} if found is None else found
         missing = np.isnan(boxes[:, 0])
         if cropper and missing.any():
-            paths = list(table["path"][missing])
-            boxes[missing] = cropper._detect(paths, on_error="ignore", verbose=self.verbose)[:, :4]
+            if (key := (cropper, self._prefix)) not in found:
+                paths = list(table["path"][missing])
+                found[key] = cropper._detect(paths, on_error="ignore", verbose=self.verbose)
+            boxes[missing] = found[key][:, :4]
         return columns.describe(table, boxes)
 
     def _boxes(self, table: pd.DataFrame) -> np.ndarray:
@@ -330,6 +364,10 @@ class IndividualMatcher(PhotoEstimator):
         if self.box_prefix is None and self.cropper is not None:
             return unwrapped(self.cropper).prefix
         return self.box_prefix or ""
+
+
+def _number(value: Any) -> int | None:
+    return value if isinstance(value, int) else None
 
 
 def _read(vectors: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from kagkeras.backend import keras, tf
 from kagkeras.individuals.catalogue import Catalogue, Gallery
 from kagkeras.individuals.columns import NEW
+from kagkeras.individuals.look import gains
 from kagkeras.individuals.postprocess import CandidateRanker
 from kagkeras.runtime.export import PHOTOS, Signature, resized, view_mean
 
@@ -21,11 +22,10 @@ def matching_signature(
     views: Sequence[int],
     catalogue: Catalogue,
     blend: float,
-    ranker: CandidateRanker,
-    cropper: tuple[keras.Model, Signature] | None,
+    cropper: Signature | None,
 ) -> Signature:
-    """Photos to ``embedding``, ``scores``, ``top_individuals`` and ``top_scores``."""
-    kept = [variable.value for variable in cropper[0].variables] if cropper else []
+    """Photos to ``embedding`` and ``scores``."""
+    kept = [cropper.keep] if cropper else []
 
     def scorer(gallery: Gallery) -> Callable[[tf.Tensor], tf.Tensor]:
         vectors = tf.Variable(gallery.vectors, trainable=False)
@@ -36,25 +36,35 @@ def matching_signature(
 
     shares = ((1 - blend, catalogue.photos), (blend, catalogue.centres))
     scorers = [(float(share), scorer(gallery)) for share, gallery in shares if share]
-    species = ranker.species if isinstance(ranker.species, dict) else {}
-    limits = np.float32(ranker.thresholds_of([species.get(a, "") for a in catalogue.animals]))
-    names = [*map(str, catalogue.animals), NEW]
 
     def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
         if cropper:
-            images = _cropped(images, cropper[1].function(images)["boxes"], model.input_shape[1])
+            images = _cropped(images, cropper.function(images)["boxes"], model.input_shape[1])
         embedding = tf.math.l2_normalize(view_mean(model, images, views), axis=-1)
         scores = tf.add_n([share * score(embedding) for share, score in scorers])
-        limit = tf.gather(limits, tf.argmax(scores, axis=1))
-        top = tf.math.top_k(tf.concat([scores, limit[:, None]], axis=1), min(_TOP, len(names)))
-        return {
-            "embedding": embedding,
-            "scores": scores,
-            "top_individuals": tf.gather(names, top.indices),
-            "top_scores": top.values,
-        }
+        return {"embedding": embedding, "scores": scores}
 
     return Signature(PHOTOS, serve, kept)
+
+
+def top_matches(
+    embeddings: Sequence[tf.Tensor],
+    weights: Sequence[float],
+    scores: tf.Tensor,
+    animals: np.ndarray,
+    ranker: CandidateRanker,
+) -> dict[str, tf.Tensor]:
+    """The members' joint ``embedding``, with ``top_individuals`` and ``top_scores``."""
+    species = ranker.species if isinstance(ranker.species, dict) else {}
+    limits = np.float32(ranker.thresholds_of([species.get(animal, "") for animal in animals]))
+    names, limit = [*map(str, animals), NEW], tf.gather(limits, tf.argmax(scores, axis=1))
+    top = tf.math.top_k(tf.concat([scores, limit[:, None]], axis=1), min(_TOP, len(names)))
+    parts = [part * gain for part, gain in zip(embeddings, gains(weights), strict=True)]
+    return {
+        "embedding": tf.concat(parts, axis=1),
+        "top_individuals": tf.gather(names, top.indices),
+        "top_scores": top.values,
+    }
 
 
 def _cropped(images: tf.Tensor, boxes: tf.Tensor, size: int) -> tf.Tensor:

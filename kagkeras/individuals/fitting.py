@@ -11,6 +11,7 @@ import pandas as pd
 from kagkeras.individuals import calibration
 from kagkeras.individuals.catalogue import Catalogue, Gallery, unit_length
 from kagkeras.individuals.columns import GALLERY_COLUMNS
+from kagkeras.individuals.look import Look
 from kagkeras.individuals.network import START_SIZE, Embedder, embedder
 from kagkeras.individuals.postprocess import true_numbers
 from kagkeras.individuals.techniques import PseudoLabels
@@ -23,13 +24,8 @@ from kagkeras.parallel import thread_map
 from kagkeras.photos import PhotoSamples
 from kagkeras.runtime.engine import make_engine
 from kagkeras.tables.checking import find_classes
-from kagkeras.training.augment import (
-    RandomAffine,
-    RandomBlur,
-    RandomColour,
-    RandomLight,
-    RandomNoise,
-)
+from kagkeras.training.appearance import RandomBlur, RandomColour, RandomLight, RandomNoise
+from kagkeras.training.augment import RandomAffine
 
 if TYPE_CHECKING:
     from kagkeras.individuals.estimator import IndividualMatcher
@@ -211,7 +207,7 @@ class Fit:
     def _pseudo_round(self, technique: PseudoLabels, rows: pd.DataFrame, epochs: int) -> None:
         matcher, photos = self.matcher, self.unlabelled
         vectors = self._embed(photos)
-        found = matcher._rank(photos, vectors, None, 1)
+        found = matcher._rank(Look([matcher], photos, [vectors]), None, 1)
         chosen = technique.choose(found.scores[:, 0], found.animals[:, 0] >= 0)
         sides = photos["side"].to_numpy()[chosen]
         nearest = matcher.catalogue_.closest(vectors[chosen], sides, found.animals[chosen])

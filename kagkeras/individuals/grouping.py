@@ -6,7 +6,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
-from kagkeras.individuals.similarities import blocks
+from kagkeras.tables.scores import blocks
 
 
 def group_alike(

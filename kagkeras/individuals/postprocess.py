@@ -1,4 +1,4 @@
-"""Similarities to ranked candidates, with ``"new_individual"`` among them."""
+"""ScoreBlocks to ranked candidates, with ``"new_individual"`` among them."""
 
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -8,10 +8,10 @@ import pandas as pd
 from kagkeras.errors import InputError, some
 from kagkeras.individuals import thresholds
 from kagkeras.individuals.columns import NEW, read_species
-from kagkeras.individuals.similarities import NOT_COMPARABLE, Similarities, best_of, blocks
 from kagkeras.postprocessing import Postprocessor
 from kagkeras.settings import AUTO, NONE, Rule, Settings, dict_of, instance, integer, number
 from kagkeras.tables.checking import class_numbers, is_blank, optional_column
+from kagkeras.tables.scores import NOT_COMPARABLE, ScoreBlocks, best_of, blocks
 
 # In place of an animal's number.
 NOBODY, NEW_NUMBER = -1, -2
@@ -104,7 +104,7 @@ class CandidateRanker(Postprocessor):
     }
 
     def learn(self, scores: pd.DataFrame, table: pd.DataFrame) -> dict[str, Any]:
-        trials = self.trials(Similarities.of(scores), table)
+        trials = self.trials(ScoreBlocks.of(scores), table)
         return {"trials": trials, "new_share": float(trials["new"].mean())}
 
     def filled(self, learned: dict[str, Any]) -> Self:
@@ -121,14 +121,14 @@ class CandidateRanker(Postprocessor):
 
     def apply(self, scores: pd.DataFrame, table: pd.DataFrame | None = None) -> np.ndarray:
         """The best candidate of each row, or None for a skipped photo."""
-        similarities = Similarities.of(scores)
+        similarities = ScoreBlocks.of(scores)
         return self.rank(similarities, table, 1).names(similarities.classes)[:, 0]
 
-    def rank(self, similarities: Similarities, table: pd.DataFrame | None, k: int) -> Ranking:
+    def rank(self, similarities: ScoreBlocks, table: pd.DataFrame | None, k: int) -> Ranking:
         """The first ``k`` candidates of each row."""
         if self.threshold == "auto":
             raise InputError("threshold is not set. Give a number, or use a fitted postprocessor_.")
-        encounters = self.encounters(similarities.rows, table)
+        encounters = self.encounters(len(similarities.labels), table)
         depth = min(k, len(similarities.classes)) + 1
         found, read = _shortlist(similarities, encounters, depth)
         species = self._species(similarities.classes, found, table, encounters)
@@ -164,9 +164,9 @@ class CandidateRanker(Postprocessor):
                     f"are: {some(sorted(known - {''})) or 'none'}."
                 )
 
-    def trials(self, similarities: Similarities, table: pd.DataFrame) -> pd.DataFrame:
+    def trials(self, similarities: ScoreBlocks, table: pd.DataFrame) -> pd.DataFrame:
         """The result of each photo of a labelled table, matched alone."""
-        rows = np.arange(similarities.rows)
+        rows = np.arange(len(similarities.labels))
         found, _ = _shortlist(similarities, rows, thresholds.DEPTH)
         species = self._species(similarities.classes, found, table, rows)
         return thresholds.make_trials(*found, true_numbers(table, similarities.classes), species)
@@ -209,7 +209,7 @@ def true_numbers(table: pd.DataFrame, classes: np.ndarray) -> np.ndarray:
 
 
 def _shortlist(
-    similarities: Similarities, encounters: np.ndarray, depth: int
+    similarities: ScoreBlocks, encounters: np.ndarray, depth: int
 ) -> tuple[Ranking, np.ndarray]:
     """The best animals of each encounter, and which rows were read."""
     order = np.argsort(encounters, kind="stable")

@@ -26,6 +26,12 @@ if TYPE_CHECKING:
 
 def fit_matcher(matcher: "IndividualMatcher", run: Run) -> None:
     given, size = run.table, matcher.image_size
+    if isinstance(matcher.cropper, int) or isinstance(
+        getattr(matcher.distillation, "teacher", None), int
+    ):
+        raise InputError(
+            "A number as cropper or teacher stands for a member, so it needs an Ensemble."
+        )
     columns.refuse_unnamed(given)
     _check_animals(run)
     matcher.postprocessor.check_species(set(columns.read_species(given)))

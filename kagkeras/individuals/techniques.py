@@ -56,7 +56,8 @@ class Distillation(Settings):
     Parameters
     ----------
     teacher : IndividualMatcher or FrozenEstimator
-        It embeds the training photos once, with its own size, boxes and cropper.
+        It embeds the training photos once, with its own size, boxes and cropper. Inside an
+        `Ensemble`, a number stands for that earlier member, as fitted on the same fold.
     weight : float
         Of the mean squared error, on features of unit variance. It falls to 0 on a cosine.
     """

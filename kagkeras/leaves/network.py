@@ -1,15 +1,29 @@
 """The classifier, and the frozen feature extractor that judges labels."""
 
-from kagkeras.backend import keras
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from kagkeras.backend import keras, ops
+from kagkeras.errors import InputError
 from kagkeras.nn.backbones import Backbone
-from kagkeras.nn.layers import ChannelMeans, head
-from kagkeras.nn.losses import BiTemperedLoss
+from kagkeras.nn.layers import ChannelMeans, Tensor, head
+from kagkeras.nn.losses import (
+    BiTemperedLoss,
+    Float32Loss,
+    FocalCosineLoss,
+    SymmetricCrossEntropy,
+    cross_entropy,
+)
 from kagkeras.nn.tempered import TemperedSoftmax
 from kagkeras.training.loop import Network
+from kagkeras.training.step import Relabel
 
 LOSSES = {
     "bi_tempered": BiTemperedLoss,
-    "cross_entropy": lambda: keras.losses.CategoricalCrossentropy(True, dtype="float32"),
+    "cross_entropy": lambda: Float32Loss(cross_entropy),
+    "focal_cosine": FocalCosineLoss,
+    "symmetric_cross_entropy": SymmetricCrossEntropy,
 }
 
 
@@ -45,3 +59,32 @@ def classifier(
         metrics=[keras.metrics.CategoricalAccuracy("accuracy", dtype="float32")],
         frozen=frozen,
     )
+
+
+def activation_maps(model: keras.Model, features: Tensor, classes: Tensor) -> Tensor:
+    """Where in the last feature map the evidence for these classes is. Each map sums to 1."""
+    width, layers = features.shape[-1], {layer.name: layer for layer in model.layers}
+    weights = ops.matmul(classes, ops.transpose(layers["logits"].kernel[-width:]))
+    if norm := layers.get("normalised"):
+        weights *= ops.rsqrt(norm.variance[-width:] + norm.epsilon)
+    maps = ops.sum(ops.cast(features, "float32") * weights[:, None, None], axis=-1)
+    maps = maps - ops.min(maps, axis=(1, 2), keepdims=True) + 1e-9
+    return maps / ops.sum(maps, axis=(1, 2), keepdims=True)
+
+
+def snapmix_labels(network: Network, backbone: Backbone) -> Callable[[Tensor], Relabel]:
+    """Weigh each mixture's two labels by the activation that its parts took along."""
+    if len(backbone.features.shape) != 4:
+        raise InputError("mixing: SnapMix needs a backbone that gives a feature map.")
+
+    def relabel(reader: keras.Model, batch: dict[str, Any]) -> tuple[Tensor, Tensor]:
+        labels, features = batch["labels"], reader(batch["unmixed"], training=False)
+        own = activation_maps(network.model, features, labels)
+        maps = ops.stack([own, ops.roll(own, -1, axis=0)], axis=1)
+        shares = ops.sum(maps * batch["used"], axis=(2, 3))
+        total = ops.sum(shares, axis=1, keepdims=True)
+        both = shares[:, :1] * labels + shares[:, 1:] * ops.roll(labels, -1, axis=0)
+        return both / (total + 1e-9), total[:, 0]
+
+    features = keras.layers.Identity(dtype="float32")(backbone.features)
+    return lambda start: partial(relabel, keras.Model(start, features))

@@ -3,7 +3,7 @@
 import io
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -36,21 +36,46 @@ def read_image(
     A JPEG is decoded at 1/2, 1/4 or 1/8 scale if both sides keep ``at_least`` pixels.
     Raises `MediaError` for anything that can't be read whole.
     """
+    return read_parts(path, [(box, at_least)])[0]
+
+
+def read_parts(
+    path: str | os.PathLike[str], parts: Sequence[tuple[Box | None, int | None]]
+) -> list[np.ndarray]:
+    """`read_image` for several boxes and sizes, from one decoding at the finest scale of any."""
     with _opened(path) as image:
-        stored, wanted = image.size, (at_least or 0, at_least or 0)
-        if box is not None:
-            box = box_inside(path, box, _upright_size(image))
-            share = (at_least or 0) / min(box[2] - box[0], box[3] - box[1])
-            wanted = (math.ceil(share * stored[0]), math.ceil(share * stored[1]))
-        if at_least:
-            image.draft(None, wanted)
+        stored = image.size
+        boxes = [
+            None if box is None else box_inside(path, box, _upright_size(image)) for box, _ in parts
+        ]
+        sides = [
+            min(stored) if box is None else min(box[2] - box[0], box[3] - box[1]) for box in boxes
+        ]
+        coarsest = min(
+            side // least if least else 1 for side, (_, least) in zip(sides, parts, strict=True)
+        )
+        if coarsest > 1:
+            image.draft(
+                None, (max(1, int(stored[0] // coarsest)), max(1, int(stored[1] // coarsest)))
+            )
         shrink = round(max(stored) / max(image.size))
         ImageOps.exif_transpose(image, in_place=True)
         pixels = np.asarray(_as_srgb(image))
-    if box is None:
+
+    def cut(box: Box) -> np.ndarray:
+        left, top, right, bottom = (edge / shrink for edge in box)
+        return pixels[int(top) : math.ceil(bottom), int(left) : math.ceil(right)].copy()
+
+    return [pixels if box is None else cut(box) for box in boxes]
+
+
+def central_square(pixels: np.ndarray, share: float | None) -> np.ndarray:
+    """The square in the middle whose side is this share of the shorter one. None keeps all."""
+    if share is None:
         return pixels
-    left, top, right, bottom = (edge / shrink for edge in box)
-    return pixels[int(top) : math.ceil(bottom), int(left) : math.ceil(right)].copy()
+    side = max(1, int(min(pixels.shape[:2]) * share))
+    top, left = ((length - side) // 2 for length in pixels.shape[:2])
+    return pixels[top : top + side, left : left + side]
 
 
 def upright_size(path: str | os.PathLike[str]) -> tuple[int, int]:

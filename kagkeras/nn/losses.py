@@ -1,5 +1,6 @@
 """Losses for unreliable labels. They take logits and compute in float32."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -71,6 +72,70 @@ class BiTemperedLoss(keras.losses.Loss):
 
     def __repr__(self) -> str:
         return f"BiTemperedLoss(t1={self.t1}, t2={self.t2}, label_smoothing={self.label_smoothing})"
+
+
+@register
+class FocalCosineLoss(keras.losses.Loss):
+    """Cosine distance to the target, plus a focal loss on the same unit logits (Kim et al., 2020).
+
+    Parameters
+    ----------
+    focal_weight : float
+    gamma : float
+        The focal loss's exponent.
+    """
+
+    def __init__(self, focal_weight: float = 0.1, gamma: float = 2.0, **kwargs: Any) -> None:
+        number(0).check("focal_weight", focal_weight)
+        number(0).check("gamma", gamma)
+        super().__init__(**{"name": "focal_cosine", **kwargs, "dtype": "float32"})
+        self.focal_weight = float(focal_weight)
+        self.gamma = float(gamma)
+
+    def call(self, targets: Tensor, logits: Tensor) -> Tensor:
+        direction = _direction(logits)
+        entropy = cross_entropy(targets, direction)
+        focal = ops.power(1 - ops.exp(-entropy), self.gamma) * entropy
+        return 1 - ops.sum(direction * _direction(targets), axis=-1) + self.focal_weight * focal
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "focal_weight": self.focal_weight, "gamma": self.gamma}
+
+
+@register
+class SymmetricCrossEntropy(keras.losses.Loss):
+    """Cross-entropy, plus the same with target and prediction swapped (Wang et al., 2019).
+
+    Parameters
+    ----------
+    alpha, beta : float
+        The weights of the two. In the second, log 0 is taken as -4.
+    """
+
+    def __init__(self, alpha: float = 0.1, beta: float = 1.0, **kwargs: Any) -> None:
+        number(0).check("alpha", alpha)
+        number(0).check("beta", beta)
+        super().__init__(**{"name": "symmetric_cross_entropy", **kwargs, "dtype": "float32"})
+        self.alpha = float(alpha)
+        self.beta = float(beta)
+
+    def call(self, targets: Tensor, logits: Tensor) -> Tensor:
+        log_targets = ops.log(ops.maximum(targets, math.exp(-4)))
+        reverse = -ops.sum(ops.softmax(logits) * log_targets, axis=-1)
+        return self.alpha * cross_entropy(targets, logits) + self.beta * reverse
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "alpha": self.alpha, "beta": self.beta}
+
+
+def cross_entropy(targets: Tensor, logits: Tensor) -> Tensor:
+    """Keras's own has a wrong gradient on TensorFlow when the targets don't sum to 1."""
+    return -ops.sum(targets * ops.log_softmax(logits), axis=-1)
+
+
+def _direction(x: Tensor) -> Tensor:
+    """Unit length, except near zero, where a new head starts and the slope would be infinite."""
+    return x * ops.rsqrt(ops.maximum(ops.sum(x * x, axis=-1, keepdims=True), 0.01))
 
 
 class Float32Loss(keras.losses.Loss):

@@ -29,11 +29,30 @@ def class_name(cls: type) -> str:
     return cls.__name__ if ours else f"{cls.__module__}.{cls.__qualname__}"
 
 
-def encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
-    """``value`` as JSON data. Numeric arrays are appended to ``arrays`` and referred to."""
+def encode(value: Any, arrays: list[np.ndarray], where: str, seen: list[Any]) -> Any:
+    """``value`` as JSON data. Numeric arrays are appended to ``arrays`` and referred to.
 
+    Networks and fitted estimators are noted in ``seen``, and stored once however often they occur.
+    """
+    if not _is_shared(value):
+        return _encode(value, arrays, where, seen)
+    for number, earlier in enumerate(seen):
+        if earlier is value:
+            return {"again": number}
+    data = _encode(value, arrays, where, seen)
+    seen.append(value)
+    return data
+
+
+def _is_shared(value: Any) -> bool:
+    return isinstance(value, keras.Model) or (
+        isinstance(value, Settings) and bool(value.learned_state())
+    )
+
+
+def _encode(value: Any, arrays: list[np.ndarray], where: str, seen: list[Any]) -> Any:
     def each(items: Any) -> list[Any]:
-        return [encode(item, arrays, where) for item in items]
+        return [encode(item, arrays, where, seen) for item in items]
 
     match value:
         case np.generic() if value.dtype.kind in "biufU":
@@ -67,12 +86,12 @@ def encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
             columns = [column.reset_index(drop=True) for _, column in value.items()]
             return {"table": each([columns, value.index])}
         case np.random.RandomState():
-            return {"random_state": encode(value.get_state(), arrays, where)}
+            return {"random_state": encode(value.get_state(), arrays, where, seen)}
         case FrozenEstimator():
-            return {"frozen": encode(value.estimator, arrays, where)}
+            return {"frozen": encode(value.estimator, arrays, where, seen)}
         case Settings():
             state = value.stored_state()
-            fields = {name: encode(state[name], arrays, name) for name in state}
+            fields = {name: encode(state[name], arrays, name, seen) for name in state}
             return {"settings": [class_name(type(value)), fields]}
         case keras.Model() | keras.losses.Loss():
             weights = value.get_weights() if isinstance(value, keras.Model) else []
@@ -80,11 +99,23 @@ def encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
     raise ModelFileError(f"{where} holds a {type(value).__name__}, which a model file can't store.")
 
 
-def decode(data: Any, array: Callable[[int], np.ndarray], find_class: ClassFinder) -> Any:
+def decode(
+    data: Any, array: Callable[[int], np.ndarray], find_class: ClassFinder, seen: list[Any]
+) -> Any:
     """The value that `encode` was given."""
+    if isinstance(data, dict) and "again" in data:
+        return seen[data["again"]]
+    value = _decode(data, array, find_class, seen)
+    if _is_shared(value):
+        seen.append(value)
+    return value
 
+
+def _decode(
+    data: Any, array: Callable[[int], np.ndarray], find_class: ClassFinder, seen: list[Any]
+) -> Any:
     def inner(part: Any) -> Any:
-        return decode(part, array, find_class)
+        return decode(part, array, find_class, seen)
 
     match data:
         case list():

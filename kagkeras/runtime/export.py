@@ -16,17 +16,17 @@ from kagkeras.media.views import VIEWS
 class Signature(NamedTuple):
     """A job's path from its raw input to named outputs, in TensorFlow operations.
 
-    ``keep`` owns any variables that it uses besides the model's.
+    ``keep`` owns the variables that it uses, and ``rate`` is that of the input's samples or frames.
     """
 
     input: tf.TensorSpec
     function: Callable[[tf.Tensor], dict[str, tf.Tensor]]
     keep: object = None
+    rate: float | None = None
 
 
 def write_saved_model(
     path: str | os.PathLike[str],
-    model: keras.Model,
     signature: Signature,
     classes: np.ndarray | None,
 ) -> None:
@@ -47,7 +47,6 @@ def write_saved_model(
         return outputs
 
     module = tf.Module()
-    module.weights = [variable.value for variable in model.variables]
     module.kept = signature.keep
     module.serve = tf.function(serve, input_signature=[signature.input], autograph=False)
     with replacing(path) as draft:
@@ -68,9 +67,20 @@ def _refuse_to_overwrite(target: Path) -> None:
 PHOTOS = tf.TensorSpec((None, None, None, 3), tf.uint8, name="images")
 
 
-def photo_signature(model: keras.Model, views: Sequence[int]) -> Signature:
+def photo_signature(model: keras.Model, views: Sequence[int], crop: float | None) -> Signature:
     """8-bit RGB images of any size to ``scores``, the model's output averaged over views."""
-    return Signature(PHOTOS, lambda images: {"scores": view_mean(model, images, views)})
+
+    def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
+        if crop is not None:  # as kagkeras.media.images.central_square
+            shape = tf.shape(images)[1:3]
+            side = tf.maximum(
+                1, tf.cast(tf.cast(tf.reduce_min(shape), tf.float64) * crop, tf.int32)
+            )
+            top, left = tf.unstack((shape - side) // 2)
+            images = images[:, top : top + side, left : left + side]
+        return {"scores": view_mean(model, images, views)}
+
+    return Signature(PHOTOS, serve)
 
 
 def view_mean(model: keras.Model, images: tf.Tensor, views: Sequence[int]) -> tf.Tensor:

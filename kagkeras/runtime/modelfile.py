@@ -27,7 +27,7 @@ def write(value: Any, path: str | os.PathLike[str]) -> None:
         "format": "kagkeras",
         "format_version": FORMAT_VERSION,
         "written_by": kagkeras.__version__,
-        "content": encode(value, arrays, "The model"),
+        "content": encode(value, arrays, "The model", []),
     }
     try:
         with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
@@ -78,4 +78,4 @@ def _read_archive(archive: zipfile.ZipFile, size: int, find_class: ClassFinder) 
     def array(number: int) -> np.ndarray:
         return np.load(io.BytesIO(archive.read(f"arrays/{number}.npy")), allow_pickle=False)
 
-    return decode(manifest["content"], array, find_class)
+    return decode(manifest["content"], array, find_class, [])

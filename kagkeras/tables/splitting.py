@@ -1,7 +1,7 @@
 """Folds that keep each file, and each group of files, on one side."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from kagkeras.errors import InputError
-from kagkeras.settings import integer
+from kagkeras.errors import InputError, some
+from kagkeras.settings import instance, integer
+from kagkeras.tables.balancing import even_out
 from kagkeras.tables.checking import as_table, column, is_blank
 
 
@@ -30,6 +31,10 @@ class GroupedKFold(BaseCrossValidator):
         ``"group"``, may be absent from the table.
     label_column : str
         Spread over the folds, if the table has it.
+    source_column : str
+        If the table has it, the classes are spread within each source of data.
+    train_only : list
+        Sources whose rows, and the rows grouped with them, are in every training part.
     random_state : int, RandomState or None
 
     Examples
@@ -45,11 +50,15 @@ class GroupedKFold(BaseCrossValidator):
         *,
         group_column: str = "group",
         label_column: str = "label",
+        source_column: str = "source",
+        train_only: Sequence[Any] = (),
         random_state: Any = 0,
     ) -> None:
         self.n_splits = n_splits
         self.group_column = group_column
         self.label_column = label_column
+        self.source_column = source_column
+        self.train_only = train_only
         self.random_state = random_state
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
@@ -59,21 +68,66 @@ class GroupedKFold(BaseCrossValidator):
         self, X: Any, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the row positions of each training part and its test part."""
+        folds = self.folds(X, y, groups)
+        for fold in range(self.n_splits):
+            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+    def folds(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
+        """The number of the fold that tests each row; -1 for one that is only trained on."""
         integer(2).check("n_splits", self.n_splits)
         table = as_table(X)
         if groups is not None:
             table[self.group_column] = np.asarray(groups, dtype=object)
         units = linked_rows(table, self.group_column)
-        count = len(np.unique(units))
-        if count < self.n_splits:
+        tested = ~np.isin(units, units[self._train_only(table)])
+        units = pd.factorize(units[tested])[0]
+        if (count := len(np.unique(units))) < self.n_splits:
             raise InputError(
                 f"n_splits={self.n_splits} needs as many separate files or groups; X has {count}."
             )
-        labels = table.get(self.label_column, [0] * len(table)) if y is None else y
-        classes = pd.factorize(np.asarray(labels, dtype=object).ravel(), use_na_sentinel=False)[0]
-        folds = assign_folds(units, classes, self.n_splits, self.random_state)
-        for fold in range(self.n_splits):
-            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        kinds, folds = self._strata(table, y)[tested], np.full(len(table), -1)
+        folds[tested] = assign_folds(
+            units, pd.factorize(kinds)[0], self.n_splits, self.random_state
+        )
+        return folds
+
+    def balanced(self, X: Any, folds: Any, correct: Any, tolerance: float = 0.004) -> np.ndarray:
+        """New fold numbers, whose accuracies are within ``tolerance`` if that can be reached.
+
+        ``correct`` says for each row whether its out-of-fold prediction was right. The best and
+        worst folds trade files or groups of one size, class and source until they are even. The
+        spread between such folds no longer measures uncertainty.
+        """
+        table, folds, correct = as_table(X), np.array(folds), np.asarray(correct)
+        if not folds.shape == correct.shape == (len(table),) or correct.dtype != bool:
+            raise InputError("folds and correct must have a number and a bool for each row of X.")
+        tested = folds >= 0
+        units = linked_rows(table, self.group_column)[tested]
+        kinds = self._strata(table, None)[tested]
+        folds[tested] = even_out(units, kinds, folds[tested], correct[tested], tolerance)
+        return folds
+
+    def _strata(self, table: pd.DataFrame, y: Any) -> np.ndarray:
+        blank = [0] * len(table)
+        labels = table.get(self.label_column, blank) if y is None else y
+        classes, sources = (
+            pd.factorize(np.asarray(values, dtype=object).ravel(), use_na_sentinel=False)[0]
+            for values in (labels, table.get(self.source_column, blank))
+        )
+        return classes * len(table) + sources
+
+    def _train_only(self, table: pd.DataFrame) -> np.ndarray:
+        """Sources are compared as text, since `read_table` keeps 2019 as text."""
+        instance((list, tuple, set), "a list of sources").check("train_only", self.train_only)
+        if not self.train_only:
+            return np.zeros(len(table), bool)
+        sources, wanted = column(table, self.source_column).map(str), set(map(str, self.train_only))
+        if missing := wanted - set(sources):
+            raise InputError(
+                f"train_only names {some(sorted(missing))}, but the sources are "
+                f"{some(sources.unique())}."
+            )
+        return sources.isin(wanted).to_numpy()
 
 
 def linked_rows(table: pd.DataFrame, group_column: str | None) -> np.ndarray:

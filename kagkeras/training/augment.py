@@ -1,4 +1,4 @@
-"""Random changes to training photos and video frames.
+"""Random changes to training photos and video frames: the base, and those that move pixels.
 
 They work on 8-bit arrays in the loader's threads, each with the random generator of its own
 sample, so the result depends on neither thread order nor where a fit was resumed.
@@ -13,9 +13,9 @@ import numpy as np
 
 from kagkeras.media.images import resize
 from kagkeras.media.views import VIEWS, view
-from kagkeras.settings import AUTO, FLAG, NONE, Rule, Settings, list_of, number
+from kagkeras.settings import AUTO, FLAG, NONE, Rule, Settings, integer, list_of, number
 
-_SHARE = number(0, 1)
+SHARE = number(0, 1)
 
 # The network's input: the side of a square or, for video, height and width.
 Size = int | tuple[int, int]
@@ -43,7 +43,20 @@ def chosen(
     return auto if isinstance(augment, str) else augment or ()
 
 
-class RandomCrop(Augmentation):
+def augmented(
+    pixels: np.ndarray, steps: Sequence[Augmentation], size: Size, rng: np.random.Generator
+) -> np.ndarray:
+    """The pixels after each step in turn, at ``size``."""
+    for step in steps:
+        pixels = step.apply(pixels, size, rng)
+    return resize(pixels, *sides(size))
+
+
+class Movement(Augmentation):
+    """Base of the augmentations that move pixels."""
+
+
+class RandomCrop(Movement):
     """Keep a random part, of at least ``min_area`` of the photo, and resize it.
 
     Its shape is the photo's, made wider or taller by a factor of up to ``max_stretch``.
@@ -65,28 +78,23 @@ class RandomCrop(Augmentation):
         return resize(pixels[tuple(window)], *sides(size))
 
 
-class RandomFlip(Augmentation):
-    """One of the eight combinations of flips and transposition."""
+class RandomFlip(Movement):
+    """Any combination of the flips and the transposition that are turned on."""
+
+    transpose: bool = True
+    vertical: bool = True
+    horizontal: bool = True
+
+    _rules: ClassVar[dict[str, Rule]] = {"transpose": FLAG, "vertical": FLAG, "horizontal": FLAG}
 
     def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
-        return view(pixels, int(rng.integers(len(VIEWS))))
+        allowed = np.flatnonzero(
+            np.less_equal(VIEWS, (self.transpose, self.vertical, self.horizontal)).all(1)
+        )
+        return view(pixels, allowed[rng.integers(len(allowed))])
 
 
-class RandomLight(Augmentation):
-    """Shift brightness and scale contrast, by up to these shares of mid grey and of 1."""
-
-    brightness: float = 0.15
-    contrast: float = 0.15
-
-    _rules: ClassVar[dict[str, Rule]] = {"brightness": number(0, 1), "contrast": number(0, 1)}
-
-    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
-        gain = 1 + rng.uniform(-self.contrast, self.contrast)
-        shift = 128 * (1 - gain + rng.uniform(-self.brightness, self.brightness))
-        return cv2.addWeighted(pixels, gain, pixels, 0, shift)
-
-
-class RandomAffine(Augmentation):
+class RandomAffine(Movement):
     """Resize, then mirror, turn, shear, scale and shift about the centre. Edges are repeated.
 
     Parameters
@@ -137,7 +145,7 @@ class RandomAffine(Augmentation):
         return cv2.warpAffine(pixels, matrix, sides(size)[::-1], borderMode=cv2.BORDER_REPLICATE)
 
 
-class RandomPerspective(Augmentation):
+class RandomPerspective(Movement):
     """Move each corner by up to the share ``shift`` of the sides, as if the camera had moved."""
 
     shift: float = 0.05
@@ -152,57 +160,27 @@ class RandomPerspective(Augmentation):
         return cv2.warpPerspective(pixels, matrix, extent, borderMode=cv2.BORDER_REPLICATE)
 
 
-class RandomBlur(Augmentation):
-    """Blur a ``share`` of the photos, over at most ``width`` of their longer side.
+class GridDistortion(Movement):
+    """In a ``share`` of the photos, scale each of ``cells`` rows and columns by up to ``limit``."""
 
-    The share ``motion`` of those is smeared along a line; the others are averaged over a square.
-    """
+    share: float = 0.5
+    cells: int = 5
+    limit: float = 0.3
 
-    share: float = 0.2
-    width: float = 0.03
-    motion: float = 0.5
-
-    _rules: ClassVar[dict[str, Rule]] = {"share": _SHARE, "width": _SHARE, "motion": _SHARE}
-
-    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
-        if rng.random() >= self.share:
-            return pixels
-        reach = max(1, round(rng.random() * self.width * max(pixels.shape[:2]) / 2))
-        side = 2 * reach + 1
-        if rng.random() >= self.motion:
-            return cv2.blur(pixels, (side, side))
-        angle, line = rng.uniform(0, math.pi), np.zeros((side, side), np.float32)
-        x, y = round(reach * math.cos(angle)), round(reach * math.sin(angle))
-        cv2.line(line, (reach - x, reach - y), (reach + x, reach + y), (1,))
-        return cv2.filter2D(pixels, -1, line / line.sum())
-
-
-class RandomNoise(Augmentation):
-    """Add Gaussian noise to a ``share`` of the photos, of a deviation up to ``level`` of 255."""
-
-    share: float = 0.2
-    level: float = 10.0
-
-    _rules: ClassVar[dict[str, Rule]] = {"share": _SHARE, "level": number(0, 255)}
+    _rules: ClassVar[dict[str, Rule]] = {
+        "share": SHARE,
+        "cells": integer(2),
+        "limit": number(0, 1, "[)"),
+    }
 
     def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
         if rng.random() >= self.share:
             return pixels
-        noise = rng.standard_normal(pixels.shape, np.float32) * rng.uniform(0, self.level)
-        return cv2.add(pixels, noise, dtype=cv2.CV_8U)
-
-
-class RandomColour(Augmentation):
-    """Make the share ``grey`` of the photos grey; scale the others' ``saturation`` about 1."""
-
-    saturation: float = 0.3
-    grey: float = 0.5
-
-    _rules: ClassVar[dict[str, Rule]] = {"saturation": _SHARE, "grey": _SHARE}
-
-    def apply(self, pixels: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
-        grey = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-        if rng.random() < self.grey:
-            return grey
-        gain = 1 + rng.uniform(-self.saturation, self.saturation)
-        return cv2.addWeighted(pixels, gain, grey, 1 - gain, 0)
+        sources = []
+        for side in pixels.shape[1::-1]:
+            edges = np.r_[0, (1 + rng.uniform(-self.limit, self.limit, self.cells)).cumsum()]
+            places = np.interp(np.linspace(0, self.cells, side), np.arange(self.cells + 1), edges)
+            sources.append((places / edges[-1] * (side - 1)).astype(np.float32))
+        return cv2.remap(
+            pixels, *np.meshgrid(*sources), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+        )

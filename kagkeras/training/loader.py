@@ -1,6 +1,6 @@
 """Samples to tf.data batches, decoded in parallel and never all in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, Protocol
@@ -10,6 +10,10 @@ import numpy as np
 from kagkeras.backend import keras, tf
 from kagkeras.parallel import cores
 from kagkeras.runtime.engine import Engine
+
+# From a batch's inputs, targets, epoch and generator to the batch that is trained on. It also gets
+# the function that takes inputs through the trunk, and must apply it.
+Mixer = Callable[..., tuple[np.ndarray, Any]]
 
 
 class Samples(Protocol):
@@ -30,12 +34,19 @@ class Loader:
     """
 
     def __init__(
-        self, samples: Samples, batch_size: int, *, seed: int | None, trunk: Engine | None
+        self,
+        samples: Samples,
+        batch_size: int,
+        *,
+        seed: int | None,
+        trunk: Engine | None,
+        mixer: Mixer | None = None,
     ) -> None:
         self._samples = samples
         self._batch_size = min(batch_size, len(samples))
         self._seed = seed
         self._trunk = trunk
+        self._mixer = mixer
         self._order = lru_cache(maxsize=4)(self._shuffled)
         self._failure: Exception | None = None
         self.steps = -(-len(samples) // self._batch_size)
@@ -77,10 +88,14 @@ class Loader:
             *(self._samples.draw(index, np.random.default_rng(key)) for index, key in draws),
             strict=True,
         )
-        return (
-            np.stack(list(self._trunk.run(inputs)) if self._trunk else inputs),
-            keras.tree.map_structure(lambda *parts: np.stack(parts), *targets),
-        )
+        stacked = keras.tree.map_structure(lambda *parts: np.stack(parts), *targets)
+        if self._mixer is None:
+            return self._through_trunk(inputs), stacked
+        rng = np.random.default_rng([self._seed or 0, 2, number])
+        return self._mixer(inputs, stacked, number // self.steps, rng, self._through_trunk)
+
+    def _through_trunk(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        return np.stack(list(self._trunk.run(inputs)) if self._trunk else inputs)
 
     @contextmanager
     def own_errors(self) -> Iterator[None]:

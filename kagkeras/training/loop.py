@@ -17,8 +17,9 @@ from kagkeras.progress import progress
 from kagkeras.runtime.engine import compile_for_cpu
 from kagkeras.training.averaging import EpochAverage
 from kagkeras.training.checkpoint import Checkpoint, Log
-from kagkeras.training.loader import Loader, Samples
-from kagkeras.training.optimizers import Schedule, make_optimizer
+from kagkeras.training.loader import Loader, Mixer, Samples
+from kagkeras.training.optimizers import SAM, Schedule, make_optimizer
+from kagkeras.training.step import Relabel, Trainer
 
 Logs = dict[str, Any]
 
@@ -36,6 +37,9 @@ class Network:
         training needs may lie between the model and these.
     frozen
         The output of its frozen start, if it has one. On a CPU that part runs in the fast engine.
+    mixer, relabel
+        Change each training batch in the loader, and its targets within the training step.
+        ``relabel`` is first given the tensor that batches are fed to.
     """
 
     model: keras.Model
@@ -44,6 +48,8 @@ class Network:
     loss_weights: Any = None
     metrics: Any = None
     frozen: keras.KerasTensor | None = None
+    mixer: Mixer | None = None
+    relabel: Callable[[keras.KerasTensor], Relabel] | None = None
 
 
 @dataclass(kw_only=True)
@@ -53,6 +59,7 @@ class Plan:
     epochs: int
     batch_size: int
     learning_rate: float
+    optimizer: str | SAM
     schedule: Schedule | None
     weight_decay: float
     accumulation_steps: int
@@ -63,6 +70,7 @@ class Plan:
     verbose: int
     seed: int
     checkpoint: Checkpoint | None
+    around: tuple[int, int]  # epochs of earlier and later phases that share the schedule
 
 
 def train(
@@ -72,8 +80,14 @@ def train(
     model, start, trunk = network.model, network.model.input, None
     if network.frozen is not None:
         trunk = compile_for_cpu(keras.Model(start, network.frozen), plan.precision)
-    trainer = keras.Model(network.frozen if trunk else start, network.logits)
-    loader = Loader(samples, plan.batch_size, seed=plan.seed, trunk=trunk)
+    method = SAM() if plan.optimizer == "sam" else plan.optimizer
+    start = network.frozen if trunk else start
+    trainer = Trainer(start, network.logits)
+    trainer.prepare(
+        network.relabel(start) if network.relabel else None,
+        method.radius if isinstance(method, SAM) else 0.0,
+    )
+    loader = Loader(samples, plan.batch_size, seed=plan.seed, trunk=trunk, mixer=network.mixer)
     steps = plan.epochs * loader.steps
     if plan.accumulation_steps > steps:
         raise InputError(
@@ -90,6 +104,8 @@ def train(
         accumulation_steps=plan.accumulation_steps,
         ema=plan.ema,
         policy=policy,
+        kind=method.base if isinstance(method, SAM) else method,
+        around=(plan.around[0] * loader.steps, plan.around[1] * loader.steps),
     )
     with ExitStack() as stack:
         stack.enter_context(computing_in(model, policy))

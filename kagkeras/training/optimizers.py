@@ -2,10 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from kagkeras.backend import keras
-from kagkeras.settings import Rule, Settings, number, tuple_of
+from kagkeras.settings import Rule, Settings, number, one_of, tuple_of
+from kagkeras.training.ranger import Ranger
+
+OPTIMIZERS = {"adamw": keras.optimizers.AdamW, "adam": keras.optimizers.Adam, "ranger": Ranger}
 
 
 class Schedule(Settings):
@@ -75,6 +78,35 @@ class WarmupCosine(Schedule):
         )
 
 
+class SAM(Settings):
+    """Sharpness-aware minimisation (Foret et al., 2021). Each step costs two.
+
+    The gradient is taken ``radius`` uphill of the weights, and applied by the ``base`` optimiser.
+    """
+
+    radius: float = 0.05
+    base: str = "adamw"
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "radius": number(0, ends="(]"),
+        "base": one_of(*OPTIMIZERS),
+    }
+
+
+class _Later(keras.optimizers.schedules.LearningRateSchedule):
+    """A schedule, for a phase that begins after so many of its steps."""
+
+    def __init__(self, whole: keras.optimizers.schedules.LearningRateSchedule, done: int) -> None:
+        self._whole = whole
+        self._done = done
+
+    def __call__(self, step: Any) -> Any:
+        return self._whole(step + self._done)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"done": self._done}
+
+
 def make_optimizer(
     variables: list[keras.Variable],
     *,
@@ -85,16 +117,20 @@ def make_optimizer(
     accumulation_steps: int,
     ema: float,
     policy: str,
+    kind: str = "adamw",
+    around: tuple[int, int] = (0, 0),
 ) -> keras.Optimizer:
-    """A built AdamW for a run of ``steps`` batches.
+    """A built optimiser for a run of ``steps`` batches. Adam has no weight decay.
 
+    ``around`` counts the batches of earlier and later phases that share the schedule.
     ``ema`` is the share of the run that the weight average remembers: a fixed decay would leave a
     short fit near its starting weights.
     """
     peak = float(learning_rate)
-    optimizer = keras.optimizers.AdamW(
-        schedule.build(peak, steps) if schedule else peak,
-        weight_decay=float(weight_decay),
+    rate = schedule.build(peak, steps + sum(around)) if schedule else peak
+    optimizer = OPTIMIZERS[kind](
+        _Later(rate, around[0]) if schedule and around[0] else rate,
+        weight_decay=None if kind == "adam" else float(weight_decay),
         gradient_accumulation_steps=int(accumulation_steps) if accumulation_steps > 1 else None,
         use_ema=ema > 0,
         ema_momentum=1 - 1 / max(1.0, float(ema) * steps),

@@ -7,7 +7,8 @@ from kagkeras.events.targets import label_video
 from kagkeras.events.temporal import along, worth_learning
 from kagkeras.events.timeline import Timeline, common_size, frame_rate
 from kagkeras.media.video import Frame
-from kagkeras.training.augment import RandomAffine, RandomLight, RandomPerspective
+from kagkeras.training.appearance import RandomLight
+from kagkeras.training.augment import RandomAffine, RandomPerspective
 
 TIMES = np.arange(250) / 25
 

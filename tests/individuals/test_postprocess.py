@@ -7,15 +7,15 @@ from kagkeras.errors import InputError
 from kagkeras.individuals import calibration, read_happywhale, write_happywhale
 from kagkeras.individuals.catalogue import Catalogue, Gallery, unit_length
 from kagkeras.individuals.grouping import group_alike
-from kagkeras.individuals.similarities import Similarities
 from kagkeras.individuals.whitening import whitening
 from kagkeras.metrics import box_iou, map_at_5
+from kagkeras.tables.scores import ScoreBlocks
 
 NEW = "new_individual"
 
 
 def ranked(ranker, scores, table=None, k=5):
-    return ranker.rank(Similarities.of(scores), table, k).names(scores.columns.to_numpy()).tolist()
+    return ranker.rank(ScoreBlocks.of(scores), table, k).names(scores.columns.to_numpy()).tolist()
 
 
 def simulated(rng, count, level=0.0, new_share=0.25):
@@ -49,7 +49,7 @@ def test_iou_counts_pixels(seed):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_ranking_in_blocks_equals_a_plain_sort(seed, monkeypatch):
-    monkeypatch.setattr("kagkeras.individuals.similarities._BLOCK_SCORES", 40)
+    monkeypatch.setattr("kagkeras.tables.scores._BLOCK_SCORES", 40)
     rng = np.random.default_rng(seed)
     scores = pd.DataFrame(rng.uniform(0, 1, (25, rng.integers(1, 9))).round(1))
     threshold, k = rng.choice([0.5, 0.85, -1, 1]), rng.integers(1, 8)

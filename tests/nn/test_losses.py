@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from scipy.optimize import brentq
+from scipy.special import softmax
 
 from kagkeras.backend import keras, tf
 from kagkeras.errors import InputError
 from kagkeras.losses import BiTemperedLoss
+from kagkeras.nn.losses import FocalCosineLoss, SymmetricCrossEntropy, cross_entropy
 from kagkeras.nn.tempered import TemperedSoftmax
 
 
@@ -70,3 +72,30 @@ def test_config_and_bad_temperatures():
     assert BiTemperedLoss.from_config(loss.get_config()).get_config() == loss.get_config()
     with pytest.raises(InputError, match="t2 must be"):
         BiTemperedLoss(t2=0.5)
+
+
+def test_focal_cosine_and_symmetric_cross_entropy_follow_their_papers():
+    rng = np.random.default_rng(0)
+    logits, classes = rng.normal(0, 2, (6, 4)).astype("float32"), rng.integers(4, size=6)
+    targets, own = np.eye(4, dtype="float32")[classes], (np.arange(6), classes)
+    unit = logits / np.linalg.norm(logits, axis=1, keepdims=True)
+    p = softmax(unit, axis=1)[own]
+    expected = 1 - unit[own] - 0.1 * (1 - p) ** 2 * np.log(p)
+    np.testing.assert_allclose(
+        FocalCosineLoss(reduction=None)(targets, logits), expected, rtol=1e-5
+    )
+    p = softmax(logits, axis=1)[own]
+    expected = -0.5 * np.log(p) + 2 * 4 * (1 - p)
+    loss = SymmetricCrossEntropy.from_config(
+        SymmetricCrossEntropy(0.5, 2, reduction=None).get_config()
+    )
+    np.testing.assert_allclose(loss(targets, logits), expected, rtol=1e-5)
+
+
+def test_cross_entropy_has_the_right_slope_for_targets_that_do_not_sum_to_one():
+    targets, logits = np.float32([[0.42, 0.21, 0, 1]]), tf.constant([[0.3, -1, 2, 0.5]])
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        loss = cross_entropy(targets, logits)
+    expected = targets.sum() * softmax(logits) - targets
+    np.testing.assert_allclose(tape.gradient(loss, logits), expected, rtol=1e-5)

@@ -60,3 +60,40 @@ def test_a_hold_out_keeps_groups_whole_and_leaves_every_class_to_train_on(seed):
         not hold_out(table, "group", 0, seed).any()
         and not hold_out(table[:1], "group", 0.2, seed).any()
     )
+
+
+def two_years(count, seed):
+    rng = np.random.default_rng(seed)
+    source = rng.choice(["2019", "2020"], count, p=[0.2, 0.8])
+    label = np.where(source == "2019", rng.integers(2, size=count), rng.integers(5, size=count))
+    return pd.DataFrame(
+        {"path": [f"{i}.jpg" for i in range(count)], "label": label, "source": source}
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_folds_are_stratified_within_each_source_and_one_can_be_kept_for_training(seed):
+    table = two_years(400, seed)
+    counts = pd.crosstab([table["source"], table["label"]], GroupedKFold().folds(table))
+    assert (np.ptp(counts.to_numpy(), axis=1) <= 1).all()
+    old = np.flatnonzero(table["source"] == "2019")
+    splits = list(GroupedKFold(train_only=[2019]).split(table))
+    assert all(set(old) <= set(train) for train, _ in splits)
+    assert sum(len(test) for _, test in splits) == len(table) - len(old)
+    with pytest.raises(InputError, match="train_only names 2018"):
+        GroupedKFold(train_only=[2018]).folds(table)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_folds_are_evened_out_without_changing_what_they_hold(seed):
+    table, splitter = two_years(3000, seed), GroupedKFold(train_only=["2019"])
+    table["group"] = np.where(table.index < 600, table.index // 2, None)
+    folds = splitter.folds(table)
+    correct = np.random.default_rng(seed).random(3000) < 0.86 + 0.02 * folds
+    even, tested = splitter.balanced(table, folds, correct), folds >= 0
+    before, after = (
+        np.ptp(pd.Series(correct[tested]).groupby(f[tested]).mean()) for f in (folds, even)
+    )
+    assert before > 0.04 and after <= 0.004 and (even[~tested] == -1).all()
+    assert (even[:600:2] == even[1:600:2]).all()
+    np.testing.assert_array_equal(np.bincount(even + 1), np.bincount(folds + 1))

@@ -22,13 +22,10 @@ from kagkeras.runtime.export import PHOTOS, Signature, view_mean
 from kagkeras.settings import Rule, instance, integer, number
 from kagkeras.tables.checking import as_table
 from kagkeras.tables.values import numbers
+from kagkeras.training.appearance import RandomColour, RandomLight
 from kagkeras.training.augment import (
+    Movement,
     RandomAffine,
-    RandomColour,
-    RandomCrop,
-    RandomFlip,
-    RandomLight,
-    RandomPerspective,
 )
 
 _AUGMENT = (
@@ -133,7 +130,9 @@ class BoxCropper(PhotoLearner):
 
     def _fit(self, run: Run) -> None:
         augment, size, members = self._augmentations(_AUGMENT), self.image_size, []
-        if any(isinstance(step, RandomCrop | RandomFlip | RandomPerspective) for step in augment):
+        if any(
+            isinstance(step, Movement) and not isinstance(step, RandomAffine) for step in augment
+        ):
             raise InputError("augment: of those that move pixels, only RandomAffine moves boxes.")
         with PhotoCache(side=size * 3 // 2) as cache:
             files: dict[str, str] = {}
@@ -164,9 +163,8 @@ class BoxCropper(PhotoLearner):
 
     def _detect(self, paths: list[str], **how: Any) -> np.ndarray:
         """Each photo's box, in whole pixels, and its confidence; NaN for a skipped photo."""
-        found = self._outputs([(path, None) for path in paths], "Finding boxes", **how).astype(
-            float
-        )
+        photos = [(path, None) for path in paths]
+        found = self._outputs([self], [photos], "Finding boxes", **how)[0].astype(float)
         read = ~np.isnan(found[:, 4])
         sizes = np.reshape([upright_size(paths[row]) for row in np.flatnonzero(read)], (-1, 2))
         low = np.minimum(np.rint(found[read, :2] * sizes), sizes - _LEAST_SIDE).clip(0)

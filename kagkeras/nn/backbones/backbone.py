@@ -1,6 +1,8 @@
 """A backbone's graph, with the places where training and probing cut into it."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -69,6 +71,19 @@ class Backbone:
             return None
         keras.Model(self.pixels, self.stages[count - 1]).trainable = False
         return self.stages[count - 1]
+
+    @contextmanager
+    def held_still(self) -> Iterator[None]:
+        """Freeze every layer, with its statistics, for a while."""
+        moving = [layer for layer in all_layers(self.model()) if layer.trainable]
+        weights = [(weight, weight.trainable) for weight in self.model().weights]
+        for layer in moving:
+            layer.trainable = False
+        yield
+        for layer in moving:
+            layer.trainable = True
+        for weight, trainable in weights:
+            weight.trainable = trainable
 
 
 def _is_depthwise(layer: Any) -> bool:

@@ -22,7 +22,8 @@ def _build(
     """``side`` is that of the pictures that the weights were trained on."""
     if any(length is None or length < patch for length in pixels.shape[1:3]):
         raise InputError(
-            f"image_size must be at least {patch} for {weights.architecture}; got {pixels.shape[1:3]}."
+            f"image_size must be at least {patch} for {weights.architecture}; "
+            f"got {pixels.shape[1:3]}."
         )
     blocks, stages, (depth, width) = Blocks(weights), [], _SIZES[size]
     x = blocks.plain_conv(blocks.standardize(pixels), "patch_embed.proj", width, patch)

@@ -1,0 +1,1 @@
+"""Several estimators of one job as one."""
