@@ -93,7 +93,7 @@ class IndividualMatcher(PhotoEstimator):
     >>> model.predict_top("todays_photos/")  # doctest: +SKIP
     """
 
-    image_size: int = 160
+    image_size: int = 192
     freeze_batch_norm: bool = False
     cropper: Any = None
     box_prefix: str | None = None

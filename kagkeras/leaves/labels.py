@@ -62,8 +62,9 @@ class DropLabels(LabelTreatment):
 
     def _overruled(self, labels: pd.DataFrame, evidence: Evidence) -> np.ndarray:
         """For each photo and class, whether that is predicted surely and isn't the label."""
-        predicted = evidence.probe
-        if self.scores is not None:
+        if self.scores is None:
+            predicted = evidence.probe
+        else:
             with naming("label_treatment__scores"):
                 predicted = _aligned(self.scores, labels)
         return (predicted > self.confidence) & (labels.to_numpy() == 0)

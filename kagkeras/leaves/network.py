@@ -68,7 +68,7 @@ def activation_maps(model: keras.Model, features: Tensor, classes: Tensor) -> Te
     if norm := layers.get("normalised"):
         weights *= ops.rsqrt(norm.variance[-width:] + norm.epsilon)
     maps = ops.sum(ops.cast(features, "float32") * weights[:, None, None], axis=-1)
-    maps = maps - ops.min(maps, axis=(1, 2), keepdims=True) + 1e-9
+    maps = ops.maximum(maps - ops.min(maps, axis=(1, 2), keepdims=True), 1e-9)
     return maps / ops.sum(maps, axis=(1, 2), keepdims=True)
 
 
@@ -84,7 +84,7 @@ def snapmix_labels(network: Network, backbone: Backbone) -> Callable[[Tensor], R
         shares = ops.sum(maps * batch["used"], axis=(2, 3))
         total = ops.sum(shares, axis=1, keepdims=True)
         both = shares[:, :1] * labels + shares[:, 1:] * ops.roll(labels, -1, axis=0)
-        return both / (total + 1e-9), total[:, 0]
+        return both / ops.maximum(total, 1e-9), total[:, 0]
 
     features = keras.layers.Identity(dtype="float32")(backbone.features)
     return lambda start: partial(relabel, keras.Model(start, features))

@@ -43,5 +43,6 @@ class Ranger(keras.optimizers.Optimizer):
         size = learning_rate * ops.where(degrees > _LEAST_DEGREES, adaptive, 1.0)
         fast = variable - size * first / (1 - ops.power(_BETA_1, step))
         due = ops.equal((self.iterations + 1) % _PERIOD, 0)
-        self.assign(slow, ops.where(due, slow + _SLOW_STEP * (fast - slow), slow))
-        self.assign(variable, ops.where(due, slow, fast))
+        followed = slow + ops.where(due, _SLOW_STEP, 0.0) * (fast - slow)
+        self.assign(slow, followed)
+        self.assign(variable, ops.where(due, followed, fast))

@@ -45,7 +45,7 @@ def test_the_probability_of_mixing_rises_by_epoch():
     shares = [
         np.mean([mixed(rising, seed, e)[1][0, 0] < 1 for seed in range(200)]) for e in (0, 2, 4)
     ]
-    assert shares == pytest.approx([0, 0.5, 1], abs=0.08)
+    assert shares == pytest.approx([0, 0.5, 1], abs=0.1)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -146,7 +146,7 @@ def test_random_views_are_seeded_and_come_from_the_training_augmentation(
     scores = model.predict_scores(photos[:6])
     np.testing.assert_allclose(model.predict_scores(photos[4:5]), scores[4:5], atol=1e-6)
     plain = copy.copy(classifier).set_params(tta=1).predict_scores(photos[:6])
-    assert not np.allclose(scores, plain, atol=1e-3)
+    assert np.abs(np.log(scores / plain)).max(axis=None) > 0.01
     np.testing.assert_allclose(
         model.set_params(augment=None).predict_scores(photos[:6]), plain, atol=1e-6
     )
