@@ -131,7 +131,7 @@ class Settings(BaseEstimator):
     def replace_learned(self, other: Self) -> None:
         """Take over all that another has learned, and keep nothing of an earlier fit."""
         for name in self.learned_state():
-            delattr(self, name)
+            del self.__dict__[name]
         self.__dict__.update(other.learned_state())
 
     @classmethod

@@ -101,7 +101,9 @@ def test_y_stands_for_the_label_column_and_the_seed_fixes_the_model(job):
     again = job.make().fit(job.train.assign(**{job.label: "ignored"}), labels)
     assert same_weights(again.model_, job.fitted.model_)
     assert not same_weights(job.make(random_state=1).fit(job.train).model_, job.fitted.model_)
-    assert again.score(job.test["path"], job.test[job.label]) == job.fitted.score(job.test)
+    assert again.score(job.test.drop(columns=job.label), job.test[job.label]) == job.fitted.score(
+        job.test
+    )
     assert_same(job.train, before)
 
 

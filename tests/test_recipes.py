@@ -108,20 +108,24 @@ def test_dfl(submit, tmp_path):
 
 
 def test_birdclef(submit, tmp_path):
-    rng, rows, turns = np.random.default_rng(0), [], ["clicker", "nocall", "whistler", "nocall"] * 2
+    rng, rows, turns = (
+        np.random.default_rng(0),
+        [],
+        ["clicker"] * 4 + ["nocall"] * 8 + ["whistler"] * 4,
+    )
 
     def write(path, parts):
         path.parent.mkdir(parents=True, exist_ok=True)
         soundfile.write(path, np.concatenate([sound(part, 5, rng) for part in parts]), RATE)
 
     for number in range(16):
-        label = turns[number % 2 * 2]
+        label = turns[-(number % 2)]
         write(tmp_path / f"train_short_audio/{label}/XC{number}.ogg", [label])
         rows.append((label, "[]", 42.4, -76.4, "2015-05-00", f"XC{number}.ogg"))
     columns = ["primary_label", "secondary_labels", "latitude", "longitude", "date", "filename"]
     pd.DataFrame(rows, columns=columns).to_csv(tmp_path / "train_metadata.csv", index=False)
     write(tmp_path / "train_soundscapes/7_SSW_20170501.ogg", turns)
-    ends = range(5, 45, 5)
+    ends = range(5, 85, 5)
     labels = {
         "row_id": [f"7_SSW_{end}" for end in ends],
         "site": "SSW",
@@ -141,5 +145,5 @@ def test_birdclef(submit, tmp_path):
         "birdclef", "birdclef_49th", backbone=tiny_sound_backbone(), epochs=12, cv=2
     )
     assert found["row_id"].tolist() == [f"9_SSW_{end}" for end in ends]
-    assert "clicker" in found["birds"][0] and "whistler" in found["birds"][2]
+    assert found["birds"][[1, 8, 14]].tolist() == ["clicker", "nocall", "whistler"]
     assert len(model.scales_) == 6 and len(model.postprocessor_.occurrences) == 16

@@ -5,6 +5,7 @@
 
 import json
 import math
+import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,10 +24,12 @@ PRETRAINED = [
     "regnety_002.pycls_in1k",
     "vit_small_patch14_dinov2.lvd142m",
 ]
+# These differ from a recorded one only in ways that other cases cover.
+TWINS = r"efficientnet|vit_(tiny_patch16_224|(small|large)_patch16|base_patch14)"
 CASES = [
     (PRETRAINED[0], (224, 224)),
     *((name, (97, 130)) for name in PRETRAINED),
-    *((name, (65, 48)) for name in ARCHITECTURES if not name.startswith("efficientnet")),
+    *((name, (65, 48)) for name in ARCHITECTURES if not re.match(TWINS, name)),
 ]
 EVERY = 41  # of the channels is recorded
 
