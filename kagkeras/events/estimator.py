@@ -29,7 +29,7 @@ from kagkeras.events.metric import (
 )
 from kagkeras.events.network import frame_network
 from kagkeras.events.postprocess import PeakPicker, Track, plain_ignore_width
-from kagkeras.events.targets import LabelledVideo, label_video
+from kagkeras.events.targets import LabelledVideo, label_video, refuse_late_labels
 from kagkeras.events.temporal import TemporalNetwork, along
 from kagkeras.events.timeline import Timeline, central_margin, common_rate, common_size, frame_rate
 from kagkeras.learner import Run
@@ -221,14 +221,25 @@ class FrameEventDetector(Estimator):
         if given:
             return videos, given[0]
         rows = hold_out(run.table, self.group_column, self.holdout, run.seed, "event")
-        if not (rows & labels.is_event(run.table)).any():
-            return split_in_time(videos, self.holdout)
+        # With few videos or groups, none can be spared, or only far too much.
+        spared = (rows & labels.is_event(run.table)).any()
+        in_time = split_in_time(videos, self.holdout)
+        if not spared or (rows.mean() > 2 * self.holdout and in_time[1]):
+            return in_time
         paths = set(run.table["path"][rows])
         return [v for v in videos if v.path not in paths], [v for v in videos if v.path in paths]
 
     def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
+        scores = self._scores(table).table()
+        return self._pick_anew(scores, self._checked_labels(scores, table))
+
+    def _checked_labels(
+        self, scores: pd.DataFrame, table: pd.DataFrame
+    ) -> dict[str, labels.Labels]:
         videos = labels.labels_by_video(table, self.classes_)
-        return self._pick_anew(self._scores(table).table(), videos)
+        for path, times in scores.index.to_frame(index=False).dropna().groupby("path")["time"]:
+            refuse_late_labels(path, times.to_numpy(), videos[path])
+        return videos
 
     def _calibrated(self, scores: ScoreBlocks, table: pd.DataFrame) -> dict[str, Any]:
         videos = labels.labels_by_video(table, self.classes_)
@@ -257,7 +268,9 @@ class FrameEventDetector(Estimator):
 
     def _metric(self, scores: ScoreBlocks, table: pd.DataFrame) -> float:
         labels.refuse_partly_seen(self.labels_seen_, table, self.classes_)
-        peaks = self.postprocessor_.peaks(scores.table())
+        values = scores.table()
+        self._checked_labels(values, table)
+        peaks = self.postprocessor_.peaks(values)
         read = table["path"].isin(peaks["path"][peaks["event"].notna()])
         if not read.any():
             raise InputError("Every video was skipped, so there is nothing to score.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -79,7 +79,7 @@ class Fit:
         last = round(_LAST_SHARE * epochs) if self.rejoin and not temporal else 0
         watch = self.held and (not self.rejoin or detector.callbacks or detector.average_epochs > 1)
         watched = self._samples(self.held, augment=(), mixup=0.0) if watch else None
-        detector._train(self.run, network, training, watched, epochs - last)
+        detector._train(self.run, network, training, watched or None, epochs - last)
         if temporal:
             self._train_temporal(temporal)
         else:
@@ -111,7 +111,7 @@ class Fit:
         steps = sum(int(np.diff(with_context(video, reach)).sum()) for video in videos)
         views = int(np.clip(_TEMPORAL_STEPS // steps, 1, temporal.views)) if self.augment else 1
         stretches = self._stretches(list(videos) * views, reach, augment=True)
-        held = self._stretches(worth_learning(self.held, _TEMPORAL_STEPS, self.rng), reach)
+        held = self._stretches(self.held, reach)
         network = temporal_network(
             stretches[0].outputs.shape[-1],
             len(detector.classes_),
@@ -173,18 +173,22 @@ class Fit:
 
 
 def split_in_time(videos: Videos, share: float) -> tuple[list[LabelledVideo], list[LabelledVideo]]:
-    """Hold out the last events of videos that can't be held out whole, if every class stays."""
+    """Hold out a run of each video's events: the last one that leaves it all of its classes."""
     kept, held = [], []
     for video in videos:
-        times = video.labels.times[inside(video.labels.times, video.labels.intervals)]
-        count = round(share * len(times))
-        if 0 < count < len(times):
-            cut = times[-count - 1 : len(times) - count + 1].mean()
-            kept.append(video.between(0, cut))
-            held.append(video.between(cut, np.inf))
-        else:
-            kept.append(video)
-    return (kept, held) if _classes(kept) == _classes(videos) else (list(videos), [])
+        labelled = inside(video.labels.times, video.labels.intervals)
+        times, classes = video.labels.times[labelled], video.labels.classes[labelled]
+        count, cuts = round(share * len(times)), np.r_[0, (times[1:] + times[:-1]) / 2, np.inf]
+        spare = (
+            (cuts[first], cuts[first + count])
+            for first in range(len(times) - count, -1, -1)
+            if count and set(np.delete(classes, np.s_[first : first + count])) == set(classes)
+        )
+        if span := next(spare, None):
+            held.append(video.between(*span))
+            video = replace(video, labelled=video.labelled & ~held[-1].labelled)
+        kept.append(video)
+    return kept, held
 
 
 def refuse_unlabelled_classes(videos: Videos, classes: np.ndarray) -> None:

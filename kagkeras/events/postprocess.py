@@ -227,7 +227,9 @@ def plain_ignore_width(
     videos: Mapping[str, Labels], kind: int, limits: Sequence[float], rate: float
 ) -> int:
     """Twice the largest tolerance, but no more than half the gap between close events."""
-    gaps = np.hstack([[], *(np.diff(v.times[v.classes == kind]) for v in videos.values())])
+    gaps = np.hstack(
+        [[], *(np.diff(np.unique(v.times[v.classes == kind])) for v in videos.values())]
+    )
     close = np.quantile(gaps, 0.05) if len(gaps) else np.inf
     return max(1, round(min(2 * max(limits), close / 2) * rate))
 

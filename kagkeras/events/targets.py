@@ -49,18 +49,16 @@ def label_video(
 
     Hard ones are 1 within half the smallest tolerance of the event, and always at its frame.
     """
-    end = times[-1] + max(_LATE_SECONDS, np.diff(times).max(initial=0))
-    if late := [time for time in (*labels.times, *labels.intervals[:, 0]) if time > end]:
-        raise InputError(
-            f"Column 'time' has {late[0]:g} s for {path}, which ends at {times[-1]:.2f} s."
-        )
+    refuse_late_labels(path, times, labels)
     shown = timeline.shown(times)
     steps, labelled = np.arange(len(shown)), inside(times[shown], labels.intervals)
     targets = np.zeros((len(shown), len(tolerances)), np.float32)
     kept = inside(labels.times, labels.intervals) & (labels.classes >= 0)
     for time, kind in zip(labels.times[kept], labels.classes[kept], strict=True):
         frame = round(float(np.interp(time, times, np.arange(len(times)))))
-        centre = int(timeline.nearest_steps(times[frame]))
+        # A still picture can stay on screen for seconds, and the next frame is then no stand-in.
+        moment = times[frame] if times[frame] - time < _LATE_SECONDS else time
+        centre = int(timeline.nearest_steps(moment))
         spread = step_spread(tolerances[kind], timeline.rate)
         near = steps[
             max(0, centre - round(_SPREADS * spread)) : centre + round(_SPREADS * spread) + 1
@@ -73,6 +71,14 @@ def label_video(
         targets[near, kind] = np.maximum(targets[near, kind], values)
         labelled[centre] = True
     return LabelledVideo(path, times, labels, shown, targets, labelled)
+
+
+def refuse_late_labels(path: str, times: np.ndarray, labels: Labels) -> None:
+    end = times[-1] + max(_LATE_SECONDS, np.diff(times).max(initial=0))
+    if late := [time for time in (*labels.times, *labels.intervals[:, 0]) if time > end]:
+        raise InputError(
+            f"Column 'time' has {late[0]:g} s for {path}, which ends at {times[-1]:.2f} s."
+        )
 
 
 def step_spread(tolerances: Sequence[float], rate: float) -> float:

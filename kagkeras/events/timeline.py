@@ -88,16 +88,17 @@ class Timeline(NamedTuple):
 
 
 def frame_rate(times: np.ndarray) -> float:
-    """The usual rate. Gaps are averaged, since containers round times to milliseconds."""
+    """The highest rate that a tenth of the frames keep up, but at most three times the usual."""
     gaps = np.diff(times)
     if not len(gaps):
         return _USUAL_RATE
-    middle = np.sort(gaps)[len(gaps) // 2]
-    return float(1 / gaps[np.abs(gaps / middle - 1) < 0.25].mean())
+    short = np.quantile(gaps, 0.1, method="lower")
+    # Averaged, since containers round times to milliseconds.
+    return float(min(1 / gaps[np.abs(gaps / short - 1) < 0.3].mean(), 3 / np.median(gaps)))
 
 
 def common_rate(rates: list[float]) -> float:
-    """The highest, so that no labelled frame is passed over, but at most twice the median."""
+    """The highest, so that labelled frames aren't passed over, but at most twice the median."""
     return min(max(rates), 2 * float(np.median(rates)))
 
 

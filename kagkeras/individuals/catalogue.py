@@ -1,14 +1,16 @@
 """The known animals, and how alike a photo is to each. NumPy alone."""
 
+import os
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from kagkeras.errors import InputError, some
-from kagkeras.individuals.columns import EDGES, NEW
+from kagkeras.individuals.columns import EDGES, NEW, refuse_odd_sides
 from kagkeras.settings import Settings
 from kagkeras.tables.checking import class_numbers, find_classes, is_blank, label_array
 from kagkeras.tables.scores import NOT_COMPARABLE, ScoreBlocks
@@ -38,7 +40,7 @@ class Gallery(Settings):
         return self.of(self.rows[kept], self.vectors[np.asarray(kept)])
 
     def joined(self, other: "Gallery") -> Self:
-        rows = pd.concat([self.rows, other.rows]) if len(self.rows) else other.rows
+        rows = pd.concat([part.rows for part in (self, other) if len(part.rows)])
         return self.of(rows, np.concatenate([self.vectors, other.vectors]))
 
     def renamed(self, names: Mapping[Any, Any]) -> Self:
@@ -97,6 +99,10 @@ class Catalogue(Settings):
         return dict(counts.index.tolist())
 
     @cached_property
+    def sides(self) -> set[str]:
+        return set(self.photos.rows["side"]) - {""}
+
+    @cached_property
     def centres(self) -> Gallery:
         """The ArcFace weights and, for each animal and side that has none, its photos' mean."""
         key = ["individual", "side"]
@@ -135,26 +141,13 @@ class Catalogue(Settings):
                 found.flat[place] = start + cosines.argmax(axis=0)
         return found
 
-    def check_sides(self, sides: np.ndarray, index: pd.Index) -> None:
-        """Refuse a side that is probably misspelt, since it would make any animal new."""
-        known = set(self.photos.rows["side"].unique()) - {""} if sides.any() else set()
-        usual = {"", *known, *(("left", "right") if known & {"left", "right"} else ())}
-        odd = np.array([bool(known) and side not in usual for side in sides], bool)
-        if odd.any():
-            raise InputError(
-                f"Column 'side' has {some(map(repr, pd.unique(sides[odd])))} in row "
-                f"{some(index[odd])}, but the gallery's sides are {some(sorted(known))}."
-            )
-
     def twins(self, rows: pd.DataFrame, vectors: np.ndarray) -> np.ndarray:
         """For each row, the gallery's row that is the same part of the same photo, or -1."""
-        key = ["path", *EDGES]
-        pairs = pd.merge(
-            rows[key].assign(new=np.arange(len(rows))),
-            self.photos.rows[key].assign(old=np.arange(len(self.photos.rows))),
-        )
+        mine, known = (_named_parts(table) for table in (rows, self.photos.rows))
+        pairs = pd.merge(mine.reset_index(names="new"), known.reset_index(names="old"))
         new, old = pairs["new"].to_numpy(), pairs["old"].to_numpy()
-        # A camera's card reuses file names, so the picture must agree too.
+        # A folder may have moved or be spelled another way, and a camera reuses file names. So
+        # the name and the picture must agree.
         same = np.sum(vectors[new] * self.photos.vectors[old], axis=1) > _SAME_PHOTO
         twins = np.full(len(rows), -1)
         twins[new[same]] = old[same]
@@ -163,12 +156,26 @@ class Catalogue(Settings):
     def with_photos(self, rows: pd.DataFrame, vectors: np.ndarray) -> Self:
         """Add photos. One that is there already takes the species and side now given, if any."""
         class_numbers(rows["individual"], self.animals, allow_new=True)
+        if self.animals.dtype.kind in "iu" and not (rows["individual"] % 1).any():
+            rows = rows.astype({"individual": self.animals.dtype})
+        refuse_odd_sides(rows["side"], self.sides, allow_new=True)
+        species = pd.Series([*set(self.species.values()), *rows["species"]], name="species")
+        find_classes(species.set_axis(["gallery"] * (len(species) - len(rows)) + [*rows.index]))
+        again = rows.duplicated(["path", *EDGES]).to_numpy()
+        if (twice := again & ~rows.duplicated(["path", *EDGES, "individual"]).to_numpy()).any():
+            raise InputError(
+                f"The photo in row {some(rows.index[twice])} has another name in an earlier row. "
+                "For two animals in one photo, give each a box."
+            )
+        rows, vectors = rows[~again], vectors[~again]
         twins, known = self.twins(rows, vectors), self.photos.rows.copy()
-        again = rows[twins >= 0]
-        clash = again["individual"].to_numpy() != known["individual"].to_numpy()[twins[twins >= 0]]
+        present = rows[twins >= 0]
+        clash = (
+            present["individual"].to_numpy() != known["individual"].to_numpy()[twins[twins >= 0]]
+        )
         if clash.any():
             raise InputError(
-                f"The photo in row {some(again.index[clash])} is in the gallery under another "
+                f"The photo in row {some(present.index[clash])} is in the gallery under another "
                 "name. Use rename to merge the animals, or forget(photos=...) to move the photo."
             )
         for name in ("species", "side"):
@@ -180,8 +187,10 @@ class Catalogue(Settings):
     def without(self, animals: list[Any], paths: list[str]) -> Self:
         rows = self.photos.rows
         _refuse_unknown(animals, self.animals, "animal named")
-        _refuse_unknown(paths, rows["path"], "photo")
-        kept = ~rows["individual"].isin(animals) & ~rows["path"].isin(paths)
+        files = rows["path"].map(os.path.realpath) if paths else rows["path"]
+        paths = [os.path.realpath(path) for path in paths]
+        _refuse_unknown(paths, files, "photo")
+        kept = ~rows["individual"].isin(animals) & ~files.isin(paths)
         if not kept.any():
             raise InputError("That would empty the gallery. Enroll the new animals first.")
         return self._with(self.photos.subset(kept))
@@ -201,11 +210,20 @@ class Catalogue(Settings):
         return type(self)(photos=self.photos.renamed(names), weights=self.weights.renamed(names))
 
     def _with(self, photos: Gallery) -> Self:
-        """Weights go when the last photo of their animal and side does."""
+        """Weights go when the last photo of their animal and side does. Those of no side stay."""
         views = [
             pd.MultiIndex.from_frame(g.rows[["individual", "side"]]) for g in (self.weights, photos)
         ]
-        return type(self)(photos=photos, weights=self.weights.subset(views[0].isin(views[1])))
+        rows = self.weights.rows
+        sideless = (rows["side"] == "") & rows["individual"].isin(photos.rows["individual"])
+        return type(self)(
+            photos=photos, weights=self.weights.subset(sideless | views[0].isin(views[1]))
+        )
+
+
+def _named_parts(rows: pd.DataFrame) -> pd.DataFrame:
+    names = [Path(path).name for path in rows["path"]]
+    return rows[list(EDGES)].reset_index(drop=True).assign(name=names)
 
 
 def blended(nearest: np.ndarray, centres: np.ndarray, blend: float) -> np.ndarray:

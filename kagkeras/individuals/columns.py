@@ -1,6 +1,7 @@
 """What a table says about each photo: the animal, its species, the side in view and the box."""
 
 import re
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from kagkeras.tables.values import numbers
 
 NEW = "new_individual"
 EDGES = ("x_min", "y_min", "x_max", "y_max")
-GALLERY_COLUMNS = ("path", "individual", "species", "side", *EDGES)
+GALLERY_COLUMNS = ("path", "individual", "species", "side", "group", *EDGES)
 _SIDES = {"l": "left", "r": "right"}
 
 
@@ -65,20 +66,27 @@ def as_box(edges: np.ndarray) -> Box | None:
 
 def read_sides(table: pd.DataFrame) -> np.ndarray:
     """Each row's side in lower case, with L and R spelled out; empty where it is unknown."""
-    cells = optional_column(table, "side")
-    words = [
-        "" if blank else _word(cell) for cell, blank in zip(cells, is_blank(cells), strict=True)
-    ]
+    words = [text.lower() for text in _texts(optional_column(table, "side"))]
     return np.array([_SIDES.get(word, word) for word in words], object)
+
+
+def refuse_odd_sides(sides: pd.Series, known: set[str], *, allow_new: bool = False) -> None:
+    """A misspelt side would match nothing. A new word is allowed only if it is unlike the known."""
+    usual = known | (set(_SIDES.values()) if known & set(_SIDES.values()) else set())
+    odd = [side for side in set(sides) - usual - {""} if known]
+    odd = [side for side in odd if not allow_new or get_close_matches(side, usual, cutoff=0.75)]
+    if odd:
+        raise InputError(
+            f"Column 'side' has {some(map(repr, sorted(odd)))} in row "
+            f"{some(sides.index[sides.isin(odd)])}, but the gallery's sides are "
+            f"{some(sorted(known))}."
+        )
 
 
 def read_species(table: pd.DataFrame) -> np.ndarray:
     """Each row's species as text; empty where it is unknown."""
-    cells = optional_column(table, "species")
-    known = ~is_blank(cells)
-    species = np.full(len(table), "", object)
-    species[known] = [_text(cell) for cell in cells[known]]
-    find_classes(pd.Series(species[known], table.index[known], name="species", dtype=object))
+    species = _texts(optional_column(table, "species"))
+    find_classes(pd.Series(species, table.index, name="species", dtype=object))
     return species
 
 
@@ -91,9 +99,12 @@ def describe(table: pd.DataFrame, boxes: np.ndarray) -> pd.DataFrame:
     )
 
 
-def named(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """Described rows, with the names from their labelled table."""
-    return rows.assign(individual=label_array(table["individual"]))[list(GALLERY_COLUMNS)]
+def named(rows: pd.DataFrame, table: pd.DataFrame, group_column: str) -> pd.DataFrame:
+    """Described rows, with the names and groups from their labelled table."""
+    groups = pd.array(_texts(optional_column(table, group_column)), object)
+    return rows.assign(individual=label_array(table["individual"]), group=groups)[
+        list(GALLERY_COLUMNS)
+    ]
 
 
 def refuse_unnamed(table: pd.DataFrame) -> None:
@@ -105,8 +116,9 @@ def refuse_unnamed(table: pd.DataFrame) -> None:
         )
 
 
-def _word(cell: Any) -> str:
-    return _text(cell).lower()
+def _texts(cells: pd.Series) -> np.ndarray:
+    pairs = zip(cells, is_blank(cells), strict=True)
+    return np.array(["" if blank else _text(cell) for cell, blank in pairs], object)
 
 
 def _text(cell: Any) -> str:

@@ -1,6 +1,5 @@
 """IndividualMatcher."""
 
-import itertools
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import field
@@ -17,7 +16,7 @@ from kagkeras.individuals.catalogue import Catalogue, unit_length
 from kagkeras.individuals.columns import EDGES, NEW
 from kagkeras.individuals.cropping.estimator import BoxCropper
 from kagkeras.individuals.export import matching_signature, top_matches
-from kagkeras.individuals.grouping import group_alike
+from kagkeras.individuals.grouping import free_names, group_alike
 from kagkeras.individuals.look import Look
 from kagkeras.individuals.metric import map_at_5
 from kagkeras.individuals.network import POOLINGS
@@ -83,7 +82,8 @@ class IndividualMatcher(PhotoEstimator):
     Attributes
     ----------
     gallery_ : DataFrame
-        ``path``, ``individual``, ``species``, ``side`` and box of each known photo.
+        ``path``, ``individual``, ``species``, ``side``, group and box of each known photo, under
+        the column names that ``fit`` reads.
     pseudo_labels_ : DataFrame
         ``path``, ``individual`` and ``score`` of the last round's guesses, if there was one.
 
@@ -126,8 +126,8 @@ class IndividualMatcher(PhotoEstimator):
             "a Distillation whose teacher is a fitted IndividualMatcher",
             lambda v: (
                 isinstance(v, Distillation)
-                and isinstance(
-                    fitted_part(v.teacher) or _number(v.teacher), IndividualMatcher | int
+                and (
+                    type(v.teacher) is int or isinstance(fitted_part(v.teacher), IndividualMatcher)
                 )
             ),
         )
@@ -191,16 +191,18 @@ class IndividualMatcher(PhotoEstimator):
         limits = found.scores[new, 0] if threshold is None else np.full(new.sum(), threshold)
         encounters = self.postprocessor.encounters(len(table), table)[new]
         groups = group_alike(vectors[new], look.sides[new], limits, encounters)
-        names = _free_names(self.classes_, len(set(groups)))
+        names = free_names(self.classes_, len(set(groups)))
         return table[new].assign(individual=names[pd.factorize(groups)[0]])
 
     def enroll(self, X: Any, y: Any = None) -> Self:
         """Add the photos of a labelled table to the gallery, as new animals or to known ones."""
         self._check_ready()
+        if as_table(X, self._suffixes).empty:
+            return self
         table = self._labelled(X, y)
         columns.refuse_unnamed(table)
         true_numbers(table, self.classes_)
-        rows = columns.named(self._describe(table), table)
+        rows = columns.named(self._describe(table), table, self.group_column)
         vectors = self._embed(self._photos(rows), "Enrolling")
         read = _read(vectors)
         return self._adopt(self.catalogue_.with_photos(rows[read], vectors[read]))
@@ -220,14 +222,16 @@ class IndividualMatcher(PhotoEstimator):
     @property
     def gallery_(self) -> pd.DataFrame:
         check_is_fitted(self)
-        rows = self.catalogue_.photos.rows
-        return rows.replace({"species": {"": None}, "side": {"": None}})
+        blanks = {name: {"": None} for name in ("species", "side", "group")}
+        names = dict(zip(EDGES, columns.box_columns(self._prefix), strict=True))
+        rows = self.catalogue_.photos.rows.replace(blanks)
+        return rows.rename(columns={**names, "group": self.group_column})
 
     @property
     def postprocessor_(self) -> CandidateRanker:
         """``postprocessor`` with the learned values filled in."""
         trials = calibration.at_blend(self.learned_["trials"], self.blend)
-        self.postprocessor.check_species(set(self.catalogue_.species.values()))
+        self.postprocessor.check_species(self.species_)
         known = {"trials": trials, "species": self.catalogue_.species}
         return self.postprocessor.filled(self.learned_ | known)
 
@@ -241,7 +245,10 @@ class IndividualMatcher(PhotoEstimator):
     def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
         look = self._look(table)
         read = _read(look.vectors[0])
-        rows, vectors = columns.named(look.rows, table)[read], look.vectors[0][read]
+        rows, vectors = (
+            columns.named(look.rows, table, self.group_column)[read],
+            look.vectors[0][read],
+        )
         calibration.refuse_gallery_photos(rows.index[self.catalogue_.twins(rows, vectors) >= 0])
         new = true_numbers(rows, self.classes_) < 0
         if "_members" in vars(self):
@@ -305,12 +312,14 @@ class IndividualMatcher(PhotoEstimator):
 
     def _adopt(self, catalogue: Catalogue, learned: dict[str, Any] | None = None) -> Self:
         self.catalogue_, self.classes_ = catalogue, catalogue.animals
+        self.species_: set[str] = {*vars(self).get("species_", ()), *catalogue.species.values()}
         self.learned_ = learned or self.learned_
         return self
 
     def _look(self, table: pd.DataFrame, members: Sequence[Self] = ()) -> Look:
         self._check_ready()
-        self.catalogue_.check_sides(columns.read_sides(table), table.index)
+        sides = pd.Series(columns.read_sides(table), table.index, object)
+        columns.refuse_odd_sides(sides, self.catalogue_.sides)
         members, found = members or self._panel.members, dict[Any, Any]()
         described = [member._describe(table, found) for member in members]
         outputs = self._outputs(members, [self._photos(rows) for rows in described], "Matching")
@@ -357,17 +366,15 @@ class IndividualMatcher(PhotoEstimator):
     def _cropper(self) -> BoxCropper | None:
         if self.cropper is None:
             return None
+        if isinstance(self.cropper, int):
+            raise InputError("cropper: a number stands for a member, so it needs an Ensemble.")
         return fitted_part(self.cropper) or vars(self).get("cropper_")
 
     @property
     def _prefix(self) -> str:
-        if self.box_prefix is None and self.cropper is not None:
+        if self.box_prefix is None and isinstance(unwrapped(self.cropper), BoxCropper):
             return unwrapped(self.cropper).prefix
         return self.box_prefix or ""
-
-
-def _number(value: Any) -> int | None:
-    return value if isinstance(value, int) else None
 
 
 def _read(vectors: np.ndarray) -> np.ndarray:
@@ -379,12 +386,3 @@ def _read(vectors: np.ndarray) -> np.ndarray:
 
 def _listed(values: Any) -> list[Any]:
     return list(values) if pd.api.types.is_list_like(values) else [values]
-
-
-def _free_names(taken: np.ndarray, count: int) -> np.ndarray:
-    """``new_1``, ``new_2`` and so on, or the next numbers if the animals are numbered."""
-    if not isinstance(taken[0], str):
-        return int(taken.max()) + 1 + np.arange(count)
-    used = {name.casefold() for name in taken}
-    names = (name for number in itertools.count(1) if (name := f"new_{number}") not in used)
-    return np.array(list(itertools.islice(names, count)), object)

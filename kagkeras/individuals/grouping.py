@@ -1,5 +1,7 @@
 """Provisional identities for the new animals of a batch."""
 
+import itertools
+
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import coo_array
@@ -46,3 +48,12 @@ def _merged(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.nda
     """The labels, after joining those of each pair of rows."""
     links = coo_array((np.ones(len(first)), (labels[first], labels[second])), (len(labels),) * 2)
     return connected_components(links, directed=False)[1][labels]
+
+
+def free_names(taken: np.ndarray, count: int) -> np.ndarray:
+    """``new_1``, ``new_2`` and so on, or the next numbers if the animals are numbered."""
+    if not isinstance(taken[0], str):
+        return int(taken.max()) + 1 + np.arange(count)
+    used = {name.casefold() for name in taken}
+    names = (name for number in itertools.count(1) if (name := f"new_{number}") not in used)
+    return np.array(list(itertools.islice(names, count)), object)

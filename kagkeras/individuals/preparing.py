@@ -1,6 +1,7 @@
 """All that a matcher's fit checks and gathers first, so that no fault surfaces hours into it."""
 
 import dataclasses
+import os
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -40,7 +41,9 @@ def fit_matcher(matcher: "IndividualMatcher", run: Run) -> None:
     if matcher.cropper is not None and not fitted_part(matcher.cropper):
         matcher.__dict__["cropper_"] = _fit_cropper(matcher, run)
     matcher.boxed_ = bool(matcher._cropper) or not np.isnan(matcher._boxes(given)).all()
-    run.table, *others = (columns.named(matcher._describe(table), table) for table in run.tables)
+    run.table, *others = (
+        columns.named(matcher._describe(table), table, matcher.group_column) for table in run.tables
+    )
     run.table["position"], run.validation = range(len(given)), next(iter(others), None)
     with PhotoCache(side=size * 3 // 2) as cache:
         rows, *held = (t.assign(file=files) for t, files in matcher._check_photos(run, cache))
@@ -66,8 +69,13 @@ def _check_animals(run: Run) -> None:
     if run.validation is not None:
         with naming("validation"):
             true_numbers(run.validation, animals)
+            sides = pd.Series(columns.read_sides(run.validation), run.validation.index, object)
+            columns.refuse_odd_sides(sides, set(columns.read_sides(run.table)) - {""})
             trained, held = (
-                pd.MultiIndex.from_frame(t[["path", "individual"]]) for t in run.tables
+                pd.MultiIndex.from_frame(
+                    t[["individual"]].assign(file=t["path"].map(os.path.realpath))
+                )
+                for t in run.tables
             )
             refuse_gallery_photos(run.validation.index[held.isin(trained)])
 

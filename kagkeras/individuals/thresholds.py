@@ -12,7 +12,7 @@ DEPTH = 5
 SCORES = [f"score_{rank}" for rank in range(1, DEPTH + 1)]
 ENOUGH_TRIALS = 10
 _ENOUGH_FOR_A_SPECIES = 20
-_LEVELS = 1024
+_LEVELS, _LEAST_SHARE = 1024, 0.005
 _NEW_ALONE_QUANTILE = 0.9
 
 
@@ -33,10 +33,12 @@ def choose_threshold(trials: pd.DataFrame, new_share: float) -> float:
     The curve is smoothed by Silverman's rule, so that a few trials don't put it on a lucky spike.
     """
     scores, new = trials[SCORES].to_numpy(), trials["new"].to_numpy()
+    new_share = float(np.clip(new_share, _LEAST_SHARE, 1 - _LEAST_SHARE))
     if not new.any():
         return float(np.quantile(scores[:, 0], 1 - _NEW_ALONE_QUANTILE)) if len(new) else 0.0
     if new.all():
-        return float(np.quantile(scores[:, 0], _NEW_ALONE_QUANTILE))
+        mistaken = min(1, (1 - _NEW_ALONE_QUANTILE) * (1 - new_share) / new_share)
+        return float(np.quantile(scores[:, 0], 1 - mistaken))
     # What is gained as the threshold rises past each score: a new animal moves up a place past
     # any candidate, and a known one moves down a place when the threshold passes its own score.
     ranks = np.arange(1, DEPTH + 1)

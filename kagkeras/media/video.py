@@ -19,6 +19,7 @@ SUFFIXES = frozenset([".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"])
 # These read only the file itself. A playlist's reader would open other files, or the network.
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
 _MISSING_SECONDS, _MISSING_FRAMES = 0.25, 3
+_STRAY_BYTES = 1024
 _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
@@ -120,21 +121,34 @@ def _from(container: Any, stream: Any, origin: int, target: int) -> Iterator[tup
 
 def _stamped(container: Any, stream: Any) -> Iterator[tuple[int, Any]]:
     """Pictures with their presentation timestamps. Raises EOFError if the file breaks off."""
+    kind, end, read = container.format.name, None, 0
+    slack = max(_MISSING_SECONDS, _MISSING_FRAMES / float(stream.average_rate or 25))
     # AVI has no presentation times. A picture is due when the packet that releases it is, and
-    # those that the decoder still holds at the end follow at the same pace.
-    untimed, recent, end, cut = container.format.name == "avi", [-1, 0], 0.0, False
+    # those that the decoder still holds at the end follow at the same pace. If no packet did, they
+    # are stamped so late that a seek tries again from earlier.
+    recent, cut = [2**40, 2**40 + 1], False
     for packet in container.demux():
         if packet.size and (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-            end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+            begin, place = float(stamp * packet.time_base), packet.pos or read
+            # Matroska's reader steps over damage in silence, which leaves a gap in bytes and time.
+            if (
+                kind.startswith("matroska")
+                and end
+                and begin > end + slack
+                and place > read + _STRAY_BYTES
+            ):
+                raise EOFError
+            end = max(end or 0, begin + float((packet.duration or 0) * packet.time_base))
+            read = place + packet.size
         if packet.is_corrupt:
             cut = True
         elif packet.stream is stream:
             for picture in packet.decode():
-                stamp = picture.dts if untimed else picture.pts
+                stamp = picture.dts if kind == "avi" else picture.pts
                 recent = [recent[1], 2 * recent[1] - recent[0] if stamp is None else stamp]
                 yield recent[1], picture
-    slack = max(_MISSING_SECONDS, _MISSING_FRAMES / float(stream.average_rate or 25))
-    if cut or (container.duration or 0) / av.time_base > end + slack:
+    stated = (container.duration or 0) + (container.start_time or 0) * kind.startswith("mov")
+    if cut or stated / av.time_base > (end or 0) + slack:
         raise EOFError
 
 

@@ -130,7 +130,7 @@ def class_numbers(labels: pd.Series, classes: np.ndarray, *, allow_new: bool) ->
     if _kind(values[0]) != _kind(classes[0]):
         raise InputError(
             f"Column {labels.name!r} holds {_kind(values[0])}, such as {values[:1].tolist()[0]!r},"
-            f" but the model was fitted on {_kind(classes[0])}: {some(classes.tolist())}."
+            f" but the known classes are {_kind(classes[0])}: {some(classes.tolist())}."
         )
     _refuse_near_twins(np.union1d(classes, values), labels)
     numbers = pd.Index(classes.astype(object)).get_indexer(values.astype(object))

@@ -30,7 +30,7 @@ class GroupedKFold(BaseCrossValidator):
         Rows that share a value here stay together, and a blank joins nothing. The default,
         ``"group"``, may be absent from the table.
     label_column : str
-        Spread over the folds, if the table has it.
+        Spread over the folds. Without it, ``individual`` or ``event`` is, if the table has one.
     source_column : str
         If the table has it, the classes are spread within each source of data.
     train_only : list
@@ -109,7 +109,8 @@ class GroupedKFold(BaseCrossValidator):
 
     def _strata(self, table: pd.DataFrame, y: Any) -> np.ndarray:
         blank = [0] * len(table)
-        labels = table.get(self.label_column, blank) if y is None else y
+        names = [name for name in (self.label_column, "individual", "event") if name in table]
+        labels = y if y is not None else table[names[0]] if names else blank
         classes, sources = (
             pd.factorize(np.asarray(values, dtype=object).ravel(), use_na_sentinel=False)[0]
             for values in (labels, table.get(self.source_column, blank))

@@ -165,6 +165,13 @@ def test_a_bad_table_is_named(clips, change, message):
         tiny_spotter().fit(change(clips))
 
 
+def test_times_in_milliseconds_are_refused_by_tune_and_score_too(spotter, match):
+    table = pd.DataFrame({"path": [match], "time": [1480], "event": ["bright"]})
+    for method in (copy.copy(spotter).tune, spotter.score):
+        with pytest.raises(InputError, match=r"1480 s for .* which ends at 3\.56"):
+            method(table)
+
+
 def test_all_videos_can_be_trained_on_and_a_killed_fit_resumes(clips, match, tmp_path):
     class Killer(keras.callbacks.Callback):
         def on_epoch_end(self, epoch, logs):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from kagkeras.events.fitting import split_in_time
 from kagkeras.events.labels import WHOLE, Labels
 from kagkeras.events.samples import FrameSamples
 from kagkeras.events.targets import label_video
@@ -61,6 +62,7 @@ def test_a_run_in_chunks_equals_the_whole(count):
 
 def test_rate_and_size_come_from_the_videos():
     assert frame_rate((np.arange(300) / 29.97).round(3)) == pytest.approx(29.97, abs=0.01)
+    assert frame_rate(np.cumsum([0.08] * 24 + [0.04] * 16)) == pytest.approx(25)
     assert common_size([(160, 160)], 1280 * 720) == (160, 160)
     assert common_size([(1080, 1920), (360, 640), (2160, 3840)], 1280 * 720) == (720, 1280)
 
@@ -107,6 +109,12 @@ def test_augmentation_treats_the_three_frames_alike_and_mixup_mixes_targets_too(
     mixed = FrameSamples(cache=Numbers(), mixup=5.0, **common)
     shares = [mixed.draw(0, rng)[1] for _ in range(30)]
     assert any(0.2 < share[1] < 0.8 for share in shares) and np.allclose(np.sum(shares, axis=1), 1)
+
+
+def test_a_hold_out_in_time_leaves_a_rare_last_event_to_train_on():
+    video = labelled(np.arange(10) + 0.4, [0] * 9 + [1])
+    [kept], [held] = split_in_time([video], 0.2)
+    assert held.labels.times.tolist() == [7.4, 8.4] and (kept.labelled != held.labelled).all()
 
 
 def test_long_quiet_videos_are_thinned_but_no_event_is_lost():

@@ -34,6 +34,8 @@ def test_it_finds_boxes_and_keeps_those_that_are_there(cropper, unseen):
     assert filled.iloc[0].tolist() == [*unseen.iloc[0], 1] and partly["x_min"][1] is None
     pd.testing.assert_frame_equal(filled[1:][found.columns], found[1:])
     pd.testing.assert_frame_equal(cropper.transform(filled), filled)
+    with pytest.raises(InputError, match="would overwrite"):
+        cropper.transform(unseen[["path"]].assign(confidence="sure"))
     fins = copy.copy(cropper).set_params(prefix="fin").transform(unseen)
     assert fins[BOX].equals(unseen[BOX]) and fins["fin_x_max"].equals(
         found["x_max"].rename("fin_x_max")

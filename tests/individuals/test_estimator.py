@@ -1,4 +1,5 @@
 import copy
+import os
 
 import numpy as np
 import pandas as pd
@@ -100,6 +101,11 @@ def test_a_photo_can_be_moved_to_another_animal(matcher, herd):
         (lambda m, t: m.enroll(t.assign(individual="A01")), "differ only in case"),
         (lambda m, t: m.enroll(t.assign(individual=3)), "holds numbers"),
         (lambda m, t: m.tune(m.gallery_[:2]), "row 0, 1 is in the gallery"),
+        (
+            lambda m, t: m.tune(m.gallery_.assign(path=m.gallery_["path"].map(os.path.relpath))),
+            "in the gallery",
+        ),
+        (lambda m, t: m.enroll(t.assign(path=t["path"][0])), "another name in an earlier row"),
         (lambda m, t: m.predict(t.assign(Side="left")), "one column named 'side'"),
         (lambda m, t: m.predict_top(t, k=0), "k must be"),
     ],
@@ -109,6 +115,24 @@ def test_a_refused_edit_changes_nothing(matcher, sightings, edit, message):
     with pytest.raises(InputError, match=message):
         edit(model, sightings)
     assert model.catalogue_ is matcher.catalogue_ and model.learned_ is matcher.learned_
+
+
+def test_details_can_be_added_later_and_the_gallery_can_be_fitted_on(matcher, herd, sightings):
+    model = copy.copy(matcher).enroll(herd[:0]).enroll(herd.assign(side="L", species="orca"))
+    assert len(model.gallery_) == 96 and len(model.catalogue_.weights.rows) == 12
+    for change, message in (
+        ({"side": "lefft"}, "'lefft' in row 0"),
+        ({"species": "Orca"}, "only in case"),
+    ):
+        with pytest.raises(InputError, match=message):
+            model.enroll(sightings.assign(**change))
+    model.enroll(
+        sightings[:1].assign(individual="b", side="fluke", species="minke", group="dive 7")
+    )
+    assert model.gallery_.iloc[-1][["side", "group"]].tolist() == ["fluke", "dive 7"]
+    model.set_params(postprocessor=kagkeras.CandidateRanker(species_thresholds={"minke": 0.5}))
+    assert model.forget("b").predict(herd.set_index("path", drop=False)[:1]).tolist() == ["a00"]
+    assert "fin_x_min" in model.set_params(box_prefix="fin").gallery_
 
 
 def test_new_animals_are_grouped_ready_to_enroll(matcher, sightings):
@@ -129,7 +153,7 @@ def test_tune_and_the_expected_share_move_the_threshold(matcher, sightings):
         tuned.set_params(
             postprocessor=kagkeras.CandidateRanker(new_share=share)
         ).postprocessor_.threshold
-        for share in (0.01, 0.99)
+        for share in (0, 1)
     ]
     assert thresholds[0] < thresholds[1]
     assert (

@@ -86,3 +86,25 @@ def test_what_is_no_video_is_named(tmp_path):
     for name, reason in {"empty": "not an MP4", "list": "not an MP4", "gone": "missing"}.items():
         with pytest.raises(MediaError, match=reason):
             scan(tmp_path / f"{name}.mp4")
+
+
+def test_damage_that_the_container_steps_over_is_reported(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 255, (100, 48, 64, 3), "uint8")
+    file = Path(record(tmp_path / "holed.mkv", noise, crf="10", g="10"))
+    whole = file.read_bytes()
+    third = len(whole) // 3
+    file.write_bytes(whole[:third] + bytes(third) + whole[2 * third :])
+    with pytest.raises(MediaError, match=r"damaged at 1\.\d+ s"):
+        scan(file)
+
+    file = Path(record(tmp_path / "late.mp4", noise, times=10 + EVEN))
+    with av.open(str(file)) as container:
+        packet = list(container.demux())[50]
+    file.write_bytes(file.read_bytes()[: packet.pos + packet.size])
+    with pytest.raises(MediaError, match="breaks off"):
+        scan(file)
+
+
+def test_seeking_into_a_last_group_of_two_frames(tmp_path):
+    path = record(tmp_path / "short_end.avi", numbered(32), g="10", bf="3", sc_threshold="0")
+    assert [frame.time for frame in frames(path, 1.2)][-2:] == pytest.approx([1.2, 1.24])

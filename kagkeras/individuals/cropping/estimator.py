@@ -89,7 +89,12 @@ class BoxCropper(PhotoLearner):
         self._check_ready()
         table = as_table(X, self._suffixes)
         names = [*box_columns(self.prefix), prefixed(self.prefix, "confidence")]
-        confidence = np.nan_to_num(numbers(table, names[4], -np.inf), nan=1)
+        if names[4] in table and not has_box_columns(table, self.prefix):
+            raise InputError(
+                f"X has a column {names[4]!r} of its own, which transform would overwrite. Rename "
+                "it, or set prefix."
+            )
+        confidence = np.nan_to_num(numbers(table, names[4], 0, 1), nan=1)
         values = np.c_[read_boxes(table, self.prefix), confidence]
         missing = np.isnan(values[:, 0])
         if missing.any():
