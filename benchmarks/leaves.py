@@ -76,8 +76,11 @@ def compare(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Row]:
 
 
 def ensemble(train: pd.DataFrame, test: pd.DataFrame) -> Row:
-    backbones = ("tf_efficientnet_b0.ns_jft_in1k", "regnety_002.pycls_in1k", "resnet18.a1_in1k")
-    members = [kagkeras.NoisyLeafClassifier(backbone=name) for name in backbones]
+    members = [
+        kagkeras.NoisyLeafClassifier(),
+        kagkeras.NoisyLeafClassifier(backbone="regnety_002.pycls_in1k"),
+        kagkeras.NoisyLeafClassifier(backbone="vit_small_patch14_dinov2.lvd142m", image_size=112),
+    ]
     model = kagkeras.Ensemble(members, cv=None, random_state=0, verbose=0)
     row = {"fit s": timed(lambda: model.fit(train, flip(train["label"], 0.3)))}
     row |= {"ensemble": model.score(test), **{m.backbone: m.score(test) for m in model.members_}}

@@ -130,6 +130,13 @@ class Estimator(Learner):
         """New values for the parameters that refer to earlier members by their numbers."""
         return {}
 
+    def _check_postprocessor(self, table: pd.DataFrame) -> None:
+        """Raise now what post-processing would raise after a fit on this table."""
+
+    def _judgeable(self, validation: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame | None:
+        """The part of a validation table that a fit on these rows can use."""
+        return validation
+
     def _as_known(self, table: pd.DataFrame) -> pd.DataFrame:
         """Held-out labels, as the right answers for this member."""
         return table

@@ -326,11 +326,15 @@ class Learner(Settings):
         seed = seed_from(self.random_state)
         if self.checkpoint_dir is None:
             return Run(table, validation, seed, None)
-        params = {k: v for k, v in self.get_params(deep=False).items() if k not in self._cosmetic}
-        digest = fingerprint([type(self).__name__, params, table, validation])
+        digest = fingerprint([*self._identity(), table, validation])
         checkpoint = Checkpoint(self.checkpoint_dir, digest)
         begun = checkpoint.seed()
         return Run(table, validation, seed if begun is None else begun, checkpoint)
+
+    def _identity(self) -> list[Any]:
+        """What decides the trained weights, besides the data."""
+        params = {k: v for k, v in self.get_params(deep=False).items() if k not in self._cosmetic}
+        return [type(self).__name__, params]
 
     def stored_state(self) -> dict[str, Any]:
         return {**super().stored_state(), "callbacks": None}

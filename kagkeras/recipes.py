@@ -1,8 +1,8 @@
 """Five published solutions, each as an unfitted `Ensemble` built from public parameters.
 
-Every recipe takes ``cv``, and any other keyword goes to all of its members, so that it can run
-small: ``cassava_16th(backbone="resnet18", epochs=2, image_size=128, cv=2)``. At full size they need
-a GPU. The manual credits the authors, and marks the values that they did not publish.
+Every recipe takes `Ensemble`'s keywords, and any other goes to all of its members, so that it can
+run small: ``cassava_16th(backbone="resnet18", epochs=2, image_size=128, cv=2)``.
+At full size they need a GPU. The manual marks the values that the authors did not publish.
 """
 
 from typing import Any
@@ -18,10 +18,11 @@ _WHOLE_NETWORK: dict[str, Any] = {
     "freeze_batch_norm": False,
     "freeze_depthwise": False,
 }
+_ENSEMBLES_OWN = ("weights", "normalise", "postprocessor", "random_state")
 _B3, _B4 = "tf_efficientnet_b3.ns_jft_in1k", "tf_efficientnet_b4.ns_jft_in1k"
 _SE_RESNEXT_101, _VIT = "seresnext101_32x4d.gluon_in1k", "vit_base_patch16_384.orig_in21k_ft_in1k"
 _PASSES = (0.15, 0.2, 0.25, 0.3, 0.35)
-DFL_TOLERANCES = {"challenge": (0.3, 0.4, 0.5, 0.6, 0.7), "play": _PASSES, "throwin": _PASSES}
+DFL_TOLERANCES = {"challenge": (0.3, 0.4, 0.5, 0.6, 0.7), None: _PASSES}
 
 
 def cassava_7th(*, distill: bool = False, cv: Any = 5, **overrides: Any) -> Ensemble:
@@ -78,10 +79,7 @@ def cassava_16th(*, cv: Any = 5, **overrides: Any) -> Ensemble:
 
 
 def dfl_6th(*, cv: Any = None, **overrides: Any) -> Ensemble:
-    """DFL Bundesliga Data Shootout, 6th place, by kmizunoster and team.
-
-    Its ``tolerances`` name the competition's three events; give your own for others.
-    """
+    """DFL Bundesliga Data Shootout, 6th place, by kmizunoster and team."""
 
     def member(stride: int) -> Any:
         own: dict[str, Any] = {
@@ -107,7 +105,7 @@ def dfl_6th(*, cv: Any = None, **overrides: Any) -> Ensemble:
             "tta": 2,
             "every": 2,
         }
-        return kagkeras.FrameEventDetector(**_WHOLE_NETWORK | own | overrides)
+        return _member(kagkeras.FrameEventDetector, own | _with_two_sides(overrides))
 
     return _ensemble([member(stride) for stride in (1, 2, 3)], cv, overrides)
 
@@ -151,14 +149,14 @@ def happywhale_14th(*, unlabelled: Any = None, cv: Any = None, **overrides: Any)
                     "learning_rate": 2e-4,
                     "weight_decay": 0.05,
                     "batch_size": 24,
-                    "accumulation_steps": 2,
+                    "accumulation_steps": 1 if "epochs" in overrides else 2,
                     "holdout": 0.0,
                 }
                 if second:
                     own["distillation"] = kagkeras.Distillation(teacher=len(members) - 1)
                 if second and unlabelled is not None:
                     own["pseudo_labels"] = kagkeras.PseudoLabels(photos=unlabelled, share=0.3)
-                members.append(kagkeras.IndividualMatcher(**_WHOLE_NETWORK | own | overrides))
+                members.append(_member(kagkeras.IndividualMatcher, own | overrides))
     ranker = kagkeras.CandidateRanker(threshold=0.4, balancing=kagkeras.ClassBalancing())
     return _ensemble(members, cv, overrides, postprocessor=ranker)
 
@@ -178,7 +176,7 @@ def birdclef_49th(*, cv: Any = 5, **overrides: Any) -> Ensemble:
             "one_pass": False,
             "holdout": 0.0,
         }
-        return kagkeras.BirdCallDetector(**_WHOLE_NETWORK | own | overrides)
+        return _member(kagkeras.BirdCallDetector, own | _with_two_sides(overrides))
 
     ends = (kagkeras.PCEN, kagkeras.Mel)
     members = [
@@ -206,12 +204,19 @@ def _leaves(params: dict[str, Any]) -> Any:
         kagkeras.Cutout(width=0.15),
     ]
     own: dict[str, Any] = {"augment": augment, "centre_crop": 0.85}
-    return kagkeras.NoisyLeafClassifier(**_WHOLE_NETWORK | own | params)
+    return _member(kagkeras.NoisyLeafClassifier, own | params)
+
+
+def _member(kind: type, params: dict[str, Any]) -> Any:
+    return kind(**_WHOLE_NETWORK | {k: v for k, v in params.items() if k not in _ENSEMBLES_OWN})
+
+
+def _with_two_sides(overrides: dict[str, Any]) -> dict[str, Any]:
+    size = overrides.get("image_size")
+    return {**overrides, "image_size": (size, size)} if isinstance(size, int) else overrides
 
 
 def _ensemble(members: list[Any], cv: Any, overrides: dict[str, Any], **params: Any) -> Ensemble:
-    """A given seed and post-processor are the ensemble's, so that members still differ."""
-    own = {name: overrides[name] for name in ("random_state", "postprocessor") if name in overrides}
-    for member in members:
-        member.random_state = None
-    return Ensemble(members, cv, **params | own)
+    return Ensemble(
+        members, cv, **params | {k: overrides[k] for k in _ENSEMBLES_OWN if k in overrides}
+    )

@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold, PredefinedSplit, ShuffleSplit, cross_
 
 import kagkeras
 from kagkeras import Ensemble
-from kagkeras.backend import tf
+from kagkeras.backend import keras, tf
 from kagkeras.errors import InputError, UnreadableFilesError
 from kagkeras.media.audio import AudioReader
 from kagkeras.media.video import Painter, frames
@@ -177,7 +177,7 @@ def test_animals_that_a_fold_lacks_are_its_new_ones_and_a_huge_table_keeps_the_b
     monkeypatch.setattr("kagkeras.ensemble.folds._LEAST_STORED_CANDIDATES", 3)
     herd = tinted_animals(tmp_path, 88, animals=22)
     herd = herd[(herd["individual"] < "a10") | (herd.index < 22)]
-    model = Ensemble([tiny_matcher(holdout=0)], cv=2, random_state=0).fit(
+    model = Ensemble([tiny_matcher(holdout=0)] * 2, cv=2, random_state=0).fit(
         herd["path"], herd["individual"]
     )
     assert model.learned_["trials"]["new"].sum() == 12 and len(model.learned_["trials"]) == 52
@@ -187,8 +187,10 @@ def test_animals_that_a_fold_lacks_are_its_new_ones_and_a_huge_table_keeps_the_b
 
 
 def test_a_class_that_a_fold_lacks_is_averaged_over_the_members_that_know_it(photos, new_photos):
+    shares = kagkeras.ShareCorrection(field_shares=dict.fromkeys(photos["label"], 1))
+    member = tiny_classifier(postprocessor=shares)
     folds = np.where(photos["label"] == "mosaic", 0, photos.index % 2)
-    model = Ensemble([tiny_classifier()], PredefinedSplit(folds)).fit(photos)
+    model = Ensemble([member], PredefinedSplit(folds)).fit(photos, validation=new_photos)
     lacking, whole = (member.predict_scores(new_photos) for member in model.members_)
     scores = model.predict_scores(new_photos)
     np.testing.assert_allclose(scores["mosaic"], whole["mosaic"], atol=1e-6)
@@ -199,12 +201,32 @@ def test_a_class_that_a_fold_lacks_is_averaged_over_the_members_that_know_it(pho
     np.testing.assert_allclose(model.predict_proba(new_photos).sum(axis=1), 1)
 
 
+def test_a_killed_ensemble_keeps_its_folds_and_finished_members(photos, classifier, tmp_path):
+    class Killer(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs):
+            epochs.append(epoch)
+            if len(epochs) == 4:
+                raise KeyboardInterrupt
+
+    epochs, table = [], photos.assign(site=photos.index // 6)
+    treatment = kagkeras.DropLabels(scores=classifier.predict_scores(photos))
+    params = {"checkpoint_dir": tmp_path, "label_treatment": treatment, "group_column": "site"}
+    member = tiny_classifier(callbacks=[Killer()], random_state=None, **params)
+    model = Ensemble([member], kagkeras.GroupedKFold(2))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(table)
+    assert model.fit(table).score(photos) > 0.9
+    assert epochs == [0, 1, 2] * 2 and not list(tmp_path.iterdir())
+    assert (table.assign(fold=model.folds_).groupby("site")["fold"].nunique() == 1).all()
+
+
 def test_searched_weights_silence_a_member_that_misleads(classifier, photos, new_photos):
     wrong = tiny_classifier(epochs=8).fit(photos, np.roll(photos["label"], 1))
     assert Ensemble([classifier, wrong, wrong]).fit().score(new_photos) < 0.5
     model = Ensemble([classifier, wrong, wrong], weights="auto").fit(validation=photos)
     assert model.weights_[0] > 0.5 and model.score(new_photos) > 0.9
     assert not hasattr(model, "oof_scores_")
+    assert model.set_params(weights=[0, 1, 1]).score(new_photos) < 0.5
 
 
 def test_normalising_stops_one_members_scale_from_drowning_another():
@@ -240,6 +262,19 @@ def test_it_works_in_scikit_learn_and_takes_postprocessing_parameters(classifier
         ({"estimators": [tiny_classifier(epochs=0)]}, "estimators__epochs must be"),
         ({"weights": [1, 2]}, "weights must be 1 values"),
         ({"cv": 1}, "cv must be"),
+        ({"cv": [0, 1] * 48}, "PredefinedSplit"),
+        (
+            {"postprocessor": kagkeras.ShareCorrection(field_shares={"blihgt": 1})},
+            "name each class",
+        ),
+        (
+            {
+                "estimators": [
+                    tiny_classifier(label_treatment=kagkeras.DistilledLabels(teachers=[3]))
+                ]
+            },
+            "3 is not",
+        ),
         ({"cv": ShuffleSplit(3, test_size=0.5, random_state=0)}, "no row in more than one"),
         ({"cv": KFold(2)}, "on both sides of a fold"),
         ({"cv": None, "normalise": True}, "validation=table"),

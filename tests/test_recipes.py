@@ -101,7 +101,7 @@ def test_dfl(submit, tmp_path):
         rows.append(pd.DataFrame([(video, n / 25, kinds[e]) for n, e in events.items()]))
     truth = [table.set_axis(["video_id", "time", "event"], axis=1) for table in rows]
     truth[0].to_csv(tmp_path / "train.csv", index=False)
-    found, _ = submit("dfl", "dfl_6th", backbone=tiny_backbone(), image_size=(24, 32), epochs=4)
+    found, _ = submit("dfl", "dfl_6th", backbone=tiny_backbone(), image_size=24, epochs=4)
     assert found.columns.tolist() == ["video_id", "time", "event", "score"]
     tables = (table.rename(columns={"video_id": "path"}) for table in (truth[1], found))
     assert kagkeras.metrics.event_average_precision(*tables, recipes.DFL_TOLERANCES) > 0.9

@@ -125,13 +125,20 @@ class BirdCallDetector(Estimator):
         return self._unlearned().learn(self._scores(table).table(), table)
 
     def _calibrated(self, scores: ScoreBlocks, table: pd.DataFrame) -> dict[str, Any]:
+        calls, seen = self._unlearned(), table["path"].isin(self.labels_seen_["path"]).any()
+        if seen and isinstance(self.postprocessor.occurrences, str):
+            calls.occurrences = None  # the prior holds these very recordings
         with contextlib.suppress(TooFewLabelsError):
-            return self._unlearned().learn(scores.table(), table)
+            return calls.learn(scores.table(), table)
         return {}
 
     def _unlearned(self) -> CallFilter:
         records = {name: value for name, value in self.learned_.items() if name == "occurrences"}
         return self.postprocessor.filled(records)
+
+    def _check_postprocessor(self, table: pd.DataFrame) -> None:
+        self._set_classes(table, None)
+        self._training_records(table)
 
     def _pooled(self, table: pd.DataFrame | None) -> dict[str, Any]:
         seen = pd.concat([member.labels_seen_ for member in self._panel.members]).drop_duplicates()

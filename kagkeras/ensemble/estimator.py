@@ -74,7 +74,7 @@ class Ensemble(Settings):
 
     _rules: ClassVar[dict[str, Rule]] = {
         "estimators": Rule(
-            "a list of estimators of one job",
+            "a list of estimators of one job, none of them an Ensemble",
             lambda v: (
                 isinstance(v, list | tuple)
                 and all(isinstance(unwrapped(member), Estimator) for member in v)
@@ -215,7 +215,7 @@ class Ensemble(Settings):
         """A splitter is code, so the folds that it made stand in for it."""
         state = super().stored_state()
         if hasattr(self.cv, "split"):
-            state["cv"] = int(self.folds_.max()) + 1 if "folds_" in state else None
+            state["cv"] = max(2, int(self.folds_.max()) + 1) if "folds_" in state else None
         return state
 
     @property
@@ -228,16 +228,22 @@ class Ensemble(Settings):
         own = {"on_error": self.on_error, "verbose": self.verbose}
         return {name: value for name, value in own.items() if value is not None}
 
+    def _weights(self) -> np.ndarray:
+        """Those that are set, before or after ``fit``, win over the learned ones."""
+        if self.weights is None or isinstance(self.weights, str):
+            return self.weights_
+        return np.divide(self.weights, np.sum(self.weights))
+
     def _panel(self) -> Panel:
         check_is_fitted(self)
         origins = np.arange(len(self.members_)) % len(self.weights_)
         scales = self.scales_ and [self.scales_[origin] for origin in origins]
-        return Panel(self.members_, self.members_[0]._link, list(self.weights_[origins]), scales)
+        return Panel(self.members_, self.members_[0]._link, list(self._weights()[origins]), scales)
 
     def _lead(self) -> Any:
         """An estimator of the job that takes its scores from all the members."""
-        panel = self._panel()
         self.check_params()
+        panel = self._panel()
         lead = self.members_[0]._twin(**self.shared_, **self._overrides())
         lead.postprocessor = self.postprocessor or self._first.postprocessor
         lead.classes_, lead.learned_, lead._members = panel.classes, self.learned_, panel

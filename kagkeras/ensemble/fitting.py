@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from kagkeras.ensemble.folds import HeldOut, Split, StoredScores, averaged, make_splits
+from kagkeras.ensemble.resuming import Progress
 from kagkeras.errors import InputError, naming
-from kagkeras.learner import fitted_part, seed_from, unwrapped
+from kagkeras.learner import fitted_part, unwrapped
 from kagkeras.panel import common_scales
 from kagkeras.tables.checking import as_table
 from kagkeras.tables.scores import ScoreBlocks
@@ -24,54 +26,32 @@ _LEAST_GAIN = 0.002
 
 
 def fit_ensemble(ensemble: "Ensemble", X: Any, y: Any, validation: Any) -> None:
-    first, count = unwrapped(ensemble.estimators[0]), len(ensemble.estimators)
+    first, count = ensemble._first, len(ensemble.estimators)
     given = all(map(fitted_part, ensemble.estimators))
     folded = ensemble.cv is not None and not given
-    if folded and any(map(fitted_part, ensemble.estimators)):
-        raise InputError(
-            "estimators: a fitted member may have seen the rows that a fold holds out. Pass only "
-            "fitted members, or only unfitted ones, or cv=None."
-        )
-    if (
-        not folded
-        and validation is None
-        and (ensemble.normalise or isinstance(ensemble.weights, str))
-    ):
-        raise InputError(
-            'normalise and weights="auto" are learned on held-out scores. Without folds to fit, '
-            "they need fit(..., validation=table)."
-        )
+    _refuse_leaks(ensemble, folded, validation)
     checked = first._validation_table(validation)
-    table, splits, seed = None, list[Split](), seed_from(ensemble.random_state)
-    if not given:
-        table = as_table(X, first._suffixes)
-        first._labelled(table, y)
-        if y is not None:
-            table[first._label_column] = (
-                pd.Series(np.ravel(np.asarray(y, object))).infer_objects().to_numpy()
-            )
-        splits = make_splits(ensemble.cv, table, first, seed) if folded else []
+    table = None if given else _training_table(ensemble, X, y)
+    progress, splits = Progress(ensemble, [table, checked]), list[Split]()
+    if table is not None and folded:
+        estimators = list(map(unwrapped, ensemble.estimators))
+        splits = make_splits(ensemble.cv, table, estimators, progress.seed)
 
     folds, held = [], []
-    for number, (train, test) in enumerate(splits or [(slice(None), None)]):
+    parts: list[Any] = splits or [(slice(None), None)]
+    for number, (train, test) in enumerate(parts):
         rows = None if table is None else table.iloc[train]
-        folds.append(_fit_members(ensemble, rows, validation, seed + number * count))
+        folds.append(_fit_members(ensemble, rows, validation, progress, number * count))
         if table is not None and test is not None:
             held.append(_held_out(folds[-1], range(count), first._labelled(table.iloc[test], None)))
-    ensemble.members_ = [member for members in folds for member in members]
-    if table is not None:
-        for (train, _), members in zip(splits, folds, strict=False):
-            for member in members:
+            for member in folds[-1]:
                 member._take_in(table.iloc[np.setdiff1d(np.arange(len(table)), train)])
-    weights = (
-        [1.0] * count
-        if ensemble.weights is None or isinstance(ensemble.weights, str)
-        else ensemble.weights
+    ensemble.members_ = [member for members in folds for member in members]
+    ensemble.weights_, ensemble.scales_ = np.full(count, 1 / count), None
+    ensemble.weights_, ensemble.shared_, ensemble.learned_ = ensemble._weights(), {}, {}
+    ensemble.shared_ = ensemble._lead()._pooled(
+        None if table is None else first._labelled(table, None)
     )
-    ensemble.weights_, ensemble.scales_ = np.array(weights, float) / np.sum(weights), None
-    ensemble.shared_, ensemble.learned_ = {}, {}
-    labelled = None if table is None else first._labelled(table, None)
-    ensemble.shared_ = ensemble._lead()._pooled(labelled)
     ensemble.learned_ = ensemble.shared_.pop("learned_")
 
     evidence = held
@@ -81,9 +61,46 @@ def fit_ensemble(ensemble: "Ensemble", X: Any, y: Any, validation: Any) -> None:
         _learn(ensemble, evidence)
     if held and table is not None:
         _store(ensemble, held, table, splits)
+    progress.finish()
 
 
-def _fit_members(ensemble: "Ensemble", rows: Any, validation: Any, seed: int) -> list[Any]:
+def _refuse_leaks(ensemble: "Ensemble", folded: bool, validation: Any) -> None:
+    if folded and any(map(fitted_part, ensemble.estimators)):
+        raise InputError(
+            "estimators: a fitted member may have seen the rows that a fold holds out. Pass only "
+            "fitted members, or only unfitted ones, or cv=None."
+        )
+    learns = ensemble.normalise or isinstance(ensemble.weights, str)
+    if learns and not folded and validation is None:
+        raise InputError(
+            'normalise and weights="auto" are learned on held-out scores. Without folds to fit, '
+            "they need fit(..., validation=table)."
+        )
+
+
+def _training_table(ensemble: "Ensemble", X: Any, y: Any) -> pd.DataFrame:
+    """The table with ``y`` in it. What would fail only after hours of training fails here."""
+    first = ensemble._first
+    table = as_table(X, first._suffixes)
+    labelled = first._labelled(table, y)
+    if y is not None:
+        table[first._label_column] = (
+            pd.Series(np.ravel(np.asarray(y, object))).infer_objects().array
+        )
+    first._twin(postprocessor=ensemble.postprocessor or first.postprocessor)._check_postprocessor(
+        labelled
+    )
+    peers: list[Any] = []
+    for number, estimator in enumerate(ensemble.estimators):
+        member = clone(unwrapped(estimator))
+        with naming(f"estimators[{number}]"):
+            peers.append(member.set_params(**member._from_peers(peers)))
+    return table
+
+
+def _fit_members(
+    ensemble: "Ensemble", rows: Any, validation: Any, progress: Progress, done: int
+) -> list[Any]:
     members: list[Any] = []
     for number, estimator in enumerate(ensemble.estimators):
         if fitted := fitted_part(estimator):
@@ -91,15 +108,23 @@ def _fit_members(ensemble: "Ensemble", rows: Any, validation: Any, seed: int) ->
             continue
         member = clone(unwrapped(estimator)).set_params(**ensemble._overrides())
         if member.random_state is None:
-            member.random_state = (seed + number) % 2**32
+            member.random_state = (progress.seed + done + number) % 2**32
+        # Values by class serve the ensemble's post-processing, and a fold may lack a class.
+        by_class = [
+            k for k, v in member.postprocessor.get_params(deep=False).items() if type(v) is dict
+        ]
+        member.postprocessor.set_params(**dict.fromkeys(by_class, "auto"))
+        member.set_params(**member._from_peers(members))
+        usable = None if validation is None else member._judgeable(validation, rows)
         with naming(f"estimators[{number}]"):
             members.append(
-                member.set_params(**member._from_peers(members)).fit(rows, validation=validation)
+                progress.member(done + number, partial(member.fit, rows, validation=usable))
             )
     return members
 
 
 def _held_out(members: list[Any], origins: Any, table: pd.DataFrame) -> HeldOut:
+    members = [member._twin() for member in members]  # as they are before they take in more rows
     scores = members[0]._member_scores(members, table)
     return HeldOut(members[0]._as_known(table), members, scores, origins)
 

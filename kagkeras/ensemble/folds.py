@@ -12,26 +12,37 @@ from kagkeras.panel import Panel
 from kagkeras.settings import Settings
 from kagkeras.tables.checking import column
 from kagkeras.tables.scores import NOT_COMPARABLE, ScoreBlocks, best_of, blocks
-from kagkeras.tables.splitting import GroupedKFold
+from kagkeras.tables.splitting import GroupedKFold, linked_rows
 
 Split = tuple[np.ndarray, np.ndarray]
 
 _MOST_STORED_SCORES, _LEAST_STORED_CANDIDATES = 25_000_000, 20
 
 
-def make_splits(cv: Any, table: pd.DataFrame, member: Any, seed: int) -> list[Split]:
-    """Row positions to train on and to score, for each fold."""
-    label = member._label_column
+def make_splits(cv: Any, table: pd.DataFrame, members: Sequence[Any], seed: int) -> list[Split]:
+    """Row positions to train on and to score, for each fold. Every member's groups stay whole."""
+    labels, names = table[members[0]._label_column], [member.group_column for member in members]
     if isinstance(cv, int | np.integer):
-        cv = GroupedKFold(int(cv), group_column=member.group_column, random_state=seed)
-    if isinstance(cv, list | tuple):
+        cv = GroupedKFold(int(cv), random_state=seed)
+    if isinstance(cv, GroupedKFold):
+        units = linked_rows(table, cv.group_column)
+        for name in dict.fromkeys(names):
+            units = linked_rows(table.assign(path=units.astype(str)), name)
+        pairs: Any = cv.split(table, labels, units)
+    elif isinstance(cv, list | tuple):
         pairs = cv
-    elif "groups" in cv.get_metadata_routing().consumes("split", ["groups"]):
-        pairs = cv.split(table, table[label], column(table, member.group_column))
+    elif cv.get_metadata_routing().consumes("split", ["groups"]):
+        pairs = cv.split(table, labels, column(table, names[0]))
     else:
-        pairs = cv.split(table, table[label])
-    rows = np.arange(len(table))
-    splits = [(rows[train], rows[test]) for train, test in pairs]
+        pairs = cv.split(table, labels)
+    rows, pairs = np.arange(len(table)), list(pairs)
+    try:
+        splits = [(rows[train], rows[test]) for train, test in pairs]
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(
+            "cv must hold a pair of lists of row positions for each fold. For a fold number in "
+            "each row, use sklearn.model_selection.PredefinedSplit."
+        ) from error
     tests = np.concatenate([[], *(test for _, test in splits)])
     if not splits or len(set(tests)) < len(tests) or not all(len(test) for _, test in splits):
         raise InputError("cv must test some rows in every fold, and no row in more than one.")

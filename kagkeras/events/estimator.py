@@ -245,6 +245,9 @@ class FrameEventDetector(Estimator):
         videos = labels.labels_by_video(table, self.classes_)
         return self._pick_anew(scores.table(), videos) if labels.is_event(table).any() else {}
 
+    def _check_postprocessor(self, table: pd.DataFrame) -> None:
+        self.postprocessor.check_classes(labels.event_classes(table))
+
     def _pooled(self, table: pd.DataFrame | None) -> dict[str, Any]:
         """Widths count frames, so only members of the first one's rate have a say in them."""
         members = self._panel.members

@@ -45,6 +45,7 @@ def event_average_precision(
     predictions : DataFrame
         ``path``, ``time``, ``event`` and ``score``.
     tolerances : list of seconds, or a dict of such lists by class
+        The key None serves the classes that aren't named.
 
     Examples
     --------
@@ -70,9 +71,10 @@ def event_average_precision(
 def tolerances_by_class(tolerances: Tolerances, classes: np.ndarray) -> list[Sequence[float]]:
     if not isinstance(tolerances, Mapping):
         return [tolerances] * len(classes)
-    if missing := [name for name in classes.tolist() if name not in tolerances]:
+    missing = [name for name in classes.tolist() if name not in tolerances]
+    if missing and None not in tolerances:
         raise InputError(f"tolerances has no entry for {some(map(repr, missing))}.")
-    return [tolerances[name] for name in classes.tolist()]
+    return [tolerances[None if name in missing else name] for name in classes.tolist()]
 
 
 def class_precision(

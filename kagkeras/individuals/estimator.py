@@ -292,6 +292,9 @@ class IndividualMatcher(PhotoEstimator):
             params["distillation__teacher"] = peer(peers, self.distillation.teacher)
         return params
 
+    def _check_postprocessor(self, table: pd.DataFrame) -> None:
+        self.postprocessor.check_species(set(columns.read_species(table)))
+
     def _as_known(self, table: pd.DataFrame) -> pd.DataFrame:
         known = true_numbers(table, self.classes_) >= 0
         return table.assign(individual=table["individual"].astype(object).where(known, NEW))

@@ -224,6 +224,13 @@ class NoisyLeafClassifier(PhotoEstimator):
             "label_treatment__teachers": [peer(peers, t) for t in self.label_treatment.teachers]
         }
 
+    def _check_postprocessor(self, table: pd.DataFrame) -> None:
+        self._set_classes(table)
+
+    def _judgeable(self, validation: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame | None:
+        known = validation[validation["label"].isin(rows["label"])]
+        return known if len(known) else None
+
     def _pooled(self, table: pd.DataFrame | None) -> dict[str, Any]:
         issues = pooled_issues([member.label_issues_ for member in self._panel.members])
         return super()._pooled(table) | {"label_issues_": issues}

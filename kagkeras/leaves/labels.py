@@ -119,7 +119,8 @@ class DistilledLabels(LabelTreatment):
                 t if isinstance(t, pd.DataFrame) else t.predict_scores(labels.index.unique())
                 for t in self.teachers
             ]
-            mean = np.mean([_aligned(table, labels) for table in tables], axis=0)
+            each = np.array([_aligned(table, labels) for table in tables])
+        mean = each.sum(axis=0) / np.maximum(each.any(axis=2).sum(axis=0), 1)[:, None]
         return np.maximum(labels.to_numpy(), self.weight * mean)
 
     def __sklearn_clone__(self) -> Self:

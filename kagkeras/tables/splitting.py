@@ -94,17 +94,24 @@ class GroupedKFold(BaseCrossValidator):
     def balanced(self, X: Any, folds: Any, correct: Any, tolerance: float = 0.004) -> np.ndarray:
         """New fold numbers, whose accuracies are within ``tolerance`` if that can be reached.
 
-        ``correct`` says for each row whether its out-of-fold prediction was right. The best and
-        worst folds trade files or groups of one size, class and source until they are even. The
-        spread between such folds no longer measures uncertainty.
+        ``correct`` says for each tested row whether its out-of-fold prediction was right. The best
+        and worst folds trade files or groups of one size, class and source until they are even.
+        The spread between such folds no longer measures uncertainty.
         """
         table, folds, correct = as_table(X), np.array(folds), np.asarray(correct)
-        if not folds.shape == correct.shape == (len(table),) or correct.dtype != bool:
-            raise InputError("folds and correct must have a number and a bool for each row of X.")
         tested = folds >= 0
+        if (
+            folds.shape != (len(table),)
+            or correct.shape != (tested.sum(),)
+            or correct.dtype != bool
+        ):
+            raise InputError(
+                "folds must have a number for each row of X, and correct a bool for each row whose "
+                "fold isn't -1."
+            )
         units = linked_rows(table, self.group_column)[tested]
         kinds = self._strata(table, None)[tested]
-        folds[tested] = even_out(units, kinds, folds[tested], correct[tested], tolerance)
+        folds[tested] = even_out(units, kinds, folds[tested], correct, tolerance)
         return folds
 
     def _strata(self, table: pd.DataFrame, y: Any) -> np.ndarray:

@@ -39,6 +39,10 @@ class Checkpoint:
         """The checkpoint of a later run of the loop in the same fit. Phase 0 is this one."""
         return Checkpoint(self._file.parent, f"{self._fingerprint}-{phase}") if phase else self
 
+    def beside(self, name: str) -> Path:
+        """A file that belongs to this fit, and is removed with it."""
+        return self._file.with_name(f"{self._file.stem}-{name}")
+
     def seed(self) -> int | None:
         """The seed that the fit began with, if it has begun."""
         return int(self._read(["seed"])[0]) if self._file.exists() else None
@@ -60,7 +64,7 @@ class Checkpoint:
         return self._read([f"arr_{i}" for i in range(first, first + count)])
 
     def remove(self) -> None:
-        for file in self._file.parent.glob(f"{self._file.stem}*.npz"):
+        for file in self._file.parent.glob(f"{self._file.stem}*"):
             file.unlink(missing_ok=True)
 
     def _read(self, names: list[str]) -> list[np.ndarray]:
@@ -89,8 +93,10 @@ def _parts(value: Any) -> Iterator[Any]:
         case dict():
             yield from _parts(sorted(value.items()))
         case pd.DataFrame():
-            yield value.to_csv(index=False)
-            yield [path.is_file() and path.stat().st_size for path in map(Path, value["path"])]
+            yield value.to_csv(index="path" not in value)
+            yield [
+                path.is_file() and path.stat().st_size for path in map(Path, value.get("path", ()))
+            ]
         case Settings():
             yield from _parts([type(value).__name__, value.get_params(deep=False)])
             yield from _parts(vars(value).get("model_"))

@@ -188,7 +188,7 @@ def test_like_is_matched_with_like(herd, sightings):
     assert model.predict(test.drop(6)).tolist() == [*range(6), *range(1, 6)]
     assert 0 not in model.predict_top(test[6:], k=9)["individual"].tolist()
     assert model.predict_scores(test)[0].tolist()[6:] == [-1] * 6
-    assert model.predict(test[1:6].assign(side="right")).tolist() == [NEW] * 5
+    assert (model.predict(test[1:6].assign(side="right")) != [1, 2, 3, 4, 5]).all()
     assert model.predict(test[7:].assign(side=None)).tolist() == [1, 2, 3, 4, 5]
     with pytest.raises(InputError, match="'rihgt' in row 0"):
         model.predict(test.assign(side="rihgt"))

@@ -11,7 +11,9 @@ import kagkeras
 from kagkeras.backend import keras
 from kagkeras.errors import ModelFileError
 from kagkeras.runtime import modelfile
+from tests.animals import white_squares
 from tests.helpers import ROOT, same_weights, tinted_photos, tiny_backbone
+from tests.videos import flashes
 
 
 @pytest.fixture
@@ -36,6 +38,23 @@ def test_a_file_of_format_1_still_opens_whole(tmp_path):
     np.testing.assert_allclose(model.predict_proba(photos), expected, atol=1e-4)
     assert len(model.label_issues_) == 24 and len(model.history_) == 3
     assert model.loss.t1 == 0.7 and model.augment[0].min_area == 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "generate"),
+    [("individuals", white_squares), ("events", flashes), ("ensemble", tinted_photos)],
+)
+def test_files_of_the_other_jobs_in_format_1_still_open_whole(name, generate, tmp_path):
+    model, table = (
+        kagkeras.load(ROOT / f"tests/data/format_1_{name}.kagkeras"),
+        generate(tmp_path, 2, 1),
+    )
+    expected = json.loads((ROOT / "tests/data/format_1_others.json").read_text())[name]
+    # Encoders differ a little between builds, and so do the frames that they give back.
+    np.testing.assert_allclose(model.predict_scores(table["path"]), expected, atol=0.05)
+    assert model.score(table) == 1
+    if name == "ensemble":
+        assert model.oof_scores_.shape == (24, 3) and len(model.label_issues_) == 24
 
 
 def test_values_keep_their_types(tmp_path):

@@ -90,7 +90,7 @@ def test_folds_are_evened_out_without_changing_what_they_hold(seed):
     table["group"] = np.where(table.index < 600, table.index // 2, None)
     folds = splitter.folds(table)
     correct = np.random.default_rng(seed).random(3000) < 0.86 + 0.02 * folds
-    even, tested = splitter.balanced(table, folds, correct), folds >= 0
+    even, tested = splitter.balanced(table, folds, correct[folds >= 0]), folds >= 0
     before, after = (
         np.ptp(pd.Series(correct[tested]).groupby(f[tested]).mean()) for f in (folds, even)
     )
