@@ -27,7 +27,9 @@ def frame_network(
     last, maps = backbone.features, backbone.maps(after=frozen)
     peaks = [ChannelMaxima(name="maxima", dtype="float32")(last)] if len(last.shape) > 2 else []
     description = ChannelMeans(name="description", dtype="float32")([*maps, *peaks])
-    logits = output = head(description, classes + 1, dropout, batch_size, seed, _START_LOGIT)
+    logits = output = head(
+        description, classes + 1, dropout, batch_size, seed, _START_LOGIT, large_features=True
+    )
     if features:
         output = ChannelMeans(name="features", dtype="float32")([logits, last])
     return Network(

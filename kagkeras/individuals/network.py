@@ -11,12 +11,11 @@ from kagkeras.individuals.techniques import ArcFace
 from kagkeras.nn.backbones import Backbone
 from kagkeras.nn.embedding import AttentionPooling, Centres, GeMPooling, Joined, UnitLength
 from kagkeras.nn.layers import (
-    LEAST_BATCH_TO_NORMALISE,
     ChannelMeans,
-    FeatureNorm,
     LinearHead,
     Shape,
     Tensor,
+    normalised,
     zero_weight,
 )
 from kagkeras.nn.losses import Float32Loss
@@ -84,15 +83,13 @@ def embedder(
         layer.kernel.assign(rng.normal(0, 3 * START_SIZE, layer.kernel.shape))
         return x
 
-    def normalised(x: Tensor, name: str) -> Tensor:
-        large = batch_size >= LEAST_BATCH_TO_NORMALISE
-        return FeatureNorm(name=name, dtype="float32")(x) if large else x
-
     maps, pool = backbone.maps(after=frozen), POOLINGS[pooling]
     if pool and len(maps[-1].shape) > 2:
         maps[-1] = pool(name=pooling, dtype="float32")(maps[-1])
-    pooled = normalised(ChannelMeans(name="description", dtype="float32")(maps), "normalised")
-    features = normalised(linear(pooled, dimensions, "projection", dropout), "features")
+    pooled = normalised(
+        ChannelMeans(name="description", dtype="float32")(maps), batch_size, "normalised"
+    )
+    features = normalised(linear(pooled, dimensions, "projection", dropout), batch_size, "features")
     embedding = UnitLength(name="embedding", dtype="float32")(features)
 
     centres = Centres(len(counts), arcface.sub_centres, name="individual", dtype="float32")

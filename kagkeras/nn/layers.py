@@ -21,7 +21,7 @@ def silu(x: Tensor) -> Tensor:
     return x * ops.sigmoid(x)
 
 
-LEAST_BATCH_TO_NORMALISE = 8
+_LEAST_BATCH_TO_NORMALISE = 8
 _HEAD_PACE = 90
 _BUNDLE_WIDTH = 32
 ACTIVATIONS = {None: lambda x: x, "silu": silu, "relu": ops.relu, "relu6": ops.relu6}
@@ -206,12 +206,16 @@ class FeatureNorm(keras.layers.Layer):
     """Batch normalisation of feature vectors, with no scale or shift, in float32.
 
     The running statistics begin as plain averages, so they are right after a few batches too.
+    With ``running``, training uses them as well, which suits a batch too small to have its own.
     """
 
     full_precision = True
 
-    def __init__(self, epsilon: float = 1e-3, momentum: float = 0.9, **kwargs: Any) -> None:
+    def __init__(
+        self, epsilon: float = 1e-3, momentum: float = 0.9, running: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
+        self.running = running
         self.epsilon = epsilon
         self.momentum = momentum
 
@@ -225,8 +229,12 @@ class FeatureNorm(keras.layers.Layer):
         if training and self.trainable:
             mean, variance = ops.moments(x, axes=list(range(len(x.shape) - 1)))
             momentum = ops.minimum(self.momentum, self.batches / (self.batches + 1))
+            if self.running:  # the spread between batches is part of the whole
+                variance += momentum * ops.square(mean - self.mean)
             _track(self, mean, variance, momentum)
             self.batches.assign(self.batches + 1)
+            if self.running:
+                mean, variance = self.mean, self.variance
         return (x - mean) * ops.rsqrt(variance + self.epsilon)
 
     def compute_output_shape(self, shape: Shape) -> Shape:
@@ -266,13 +274,34 @@ class LinearHead(keras.layers.Layer):
         return (*shape[:-1], self.units)
 
 
+def normalised(features: Tensor, batch_size: int, name: str) -> Tensor:
+    """By each batch's own statistics, or by running ones if a batch is too small for that."""
+    small = batch_size < _LEAST_BATCH_TO_NORMALISE
+    return FeatureNorm(momentum=0.95 if small else 0.9, running=small, name=name, dtype="float32")(
+        features
+    )
+
+
 def head(
-    features: Tensor, units: int, dropout: float, batch_size: int, seed: int, offset: float = 0.0
+    features: Tensor,
+    units: int,
+    dropout: float,
+    batch_size: int,
+    seed: int,
+    offset: float = 0.0,
+    *,
+    large_features: bool = False,
 ) -> Tensor:
-    """Logits from features, which are normalised first if a batch is large enough for that."""
+    """Logits from features, which are normalised first if a batch is large enough for that.
+
+    Small batches go without, so that accumulating them equals one larger batch, unless
+    ``large_features``, such as maxima, would then swing the logits.
+    """
     gain = _HEAD_PACE / math.sqrt(features.shape[-1])  # the same pace at any width
-    if batch_size >= LEAST_BATCH_TO_NORMALISE:
-        features = FeatureNorm(name="normalised", dtype="float32")(features)
+    if batch_size >= _LEAST_BATCH_TO_NORMALISE:
+        features = normalised(features, batch_size, "normalised")
+    elif large_features:
+        features, gain = normalised(features, batch_size, "normalised"), gain / 2
     else:
         gain *= 4  # raw features vary less than normalised ones
     layer = LinearHead(units, float(dropout), gain, seed, offset, name="logits", dtype="float32")

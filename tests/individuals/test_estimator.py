@@ -165,7 +165,7 @@ def test_tune_and_the_expected_share_move_the_threshold(matcher, sightings):
 def test_animals_with_one_photo_and_numbers_for_names(tmp_path):
     train = tinted_animals(tmp_path, 20, animals=20).assign(individual=range(100, 120))
     test = tinted_animals(tmp_path, 23, seed=1, animals=23).assign(individual=range(100, 123))
-    model = tiny_matcher(epochs=10).fit(train)
+    model = tiny_matcher(epochs=10, batch_size=4).fit(train)
     assert model.classes_.tolist() == list(range(100, 120)) and model.score(test) > 0.85
     model.set_params(postprocessor__threshold=0.9999)
     assert model.group_new(test[-2:])["individual"].tolist() == [120, 121]

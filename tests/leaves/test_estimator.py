@@ -102,7 +102,7 @@ def test_mistakes_about_labels_are_named(classifier, photos, new_photos):
         tiny_classifier().fit(photos.assign(label="rust"))
     with pytest.raises(InputError, match="'rust' in row 0"):
         tiny_classifier().fit(photos, validation=new_photos.assign(label="rust"))
-    with pytest.raises(InputError, match=r"holds numbers.*fitted on text"):
+    with pytest.raises(InputError, match=r"holds numbers.*known classes are text"):
         classifier.score(new_photos.assign(label=1))
     with pytest.raises(InputError, match="takes logits"):
         tiny_classifier(loss=keras.losses.CategoricalCrossentropy()).fit(photos)

@@ -73,3 +73,9 @@ def test_feature_norm_has_the_right_statistics_after_one_batch():
     trained = layer(rows, training=True)
     np.testing.assert_allclose(trained, (rows - rows.mean(0)) / rows.std(0), atol=1e-3)
     np.testing.assert_allclose(layer(rows[:1]), trained[:1], atol=1e-5)
+
+
+def test_batches_of_one_are_normalised_by_the_running_statistics():
+    layer, rng = FeatureNorm(momentum=0.99, running=True), np.random.default_rng(0)
+    outputs = [layer(np.float32(rng.normal(7, 3, (1, 50))), training=True) for _ in range(120)]
+    assert abs(np.mean(outputs[60:])) < 0.05 and np.std(outputs[60:]) == pytest.approx(1, abs=0.05)
