@@ -10,7 +10,7 @@ import pandas as pd
 from kagkeras.errors import InputError, some
 from kagkeras.media.images import Box
 from kagkeras.tables.checking import find_classes, is_blank, label_array, optional_column
-from kagkeras.tables.values import numbers
+from kagkeras.tables.values import numbers, refuse_thousands
 
 NEW = "new_individual"
 EDGES = ("x_min", "y_min", "x_max", "y_max")
@@ -43,6 +43,8 @@ def read_boxes(table: pd.DataFrame, prefix: str | None) -> np.ndarray:
     """Each row's four edges, in pixels; NaN for a row that has no box."""
     has_box_columns(table, prefix)
     names = box_columns(prefix)
+    for name in names:
+        refuse_thousands(table, name)
     boxes = np.stack([numbers(table, name, -np.inf) for name in names], axis=1)
     blank = np.isnan(boxes)
     faults = {

@@ -31,10 +31,21 @@ def seconds(table: pd.DataFrame, name: str, low: float = 0) -> np.ndarray:
     """As `numbers`, but a time may also be typed as ``mm:ss.f`` or ``hh:mm:ss.f``."""
     if name not in table or pd.api.types.is_numeric_dtype(table[name]):
         return numbers(table, name, low)
+    refuse_thousands(table, name)
     values = np.array([_seconds(cell) for cell in table[name]], float)
     wrong = ~is_blank(table[name]) & ~(np.isfinite(values) & (values >= low))
     _refuse(table, name, wrong, "times like 75.4, 1:15.4 or 0:01:15.4")
     return values
+
+
+def refuse_thousands(table: pd.DataFrame, name: str) -> None:
+    """Beside numbers with no comma, 1,202 may be 1202, unless another comma is plainly decimal."""
+    if name not in table or pd.api.types.is_numeric_dtype(table[name]):
+        return
+    texts = pd.Series([str(cell).strip() for cell in table[name]], dtype=object)
+    doubtful = texts.str.fullmatch(r"[1-9]\d{0,2},\d{3}").to_numpy(bool)
+    if texts.str.fullmatch(r"[1-9][\d.]*").any() and not texts[~doubtful].str.contains(",").any():
+        _refuse(table, name, doubtful, "numbers whose comma can't be taken for a thousands mark")
 
 
 def _seconds(cell: object) -> float:

@@ -23,7 +23,7 @@ def test_times_may_be_typed_in_any_usual_way(seed):
     np.testing.assert_allclose(seconds(pd.DataFrame({"time": cells}), "time"), time)
 
 
-@pytest.mark.parametrize("cell", ["1:75", "0:01:02:15", "-3", "soon", "1.2.3", "inf"])
+@pytest.mark.parametrize("cell", ["1:75", "0:01:02:15", "-3", "soon", "1.2.3", "inf", "1,202"])
 def test_an_unclear_time_is_named(cell):
     with pytest.raises(InputError, match=f"row 1 has '{cell}'"):
         seconds(pd.DataFrame({"time": ["1", cell]}), "time")
