@@ -177,7 +177,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--recipe-epochs", type=int, default=2)
-    parser.add_argument("--memory-every", type=int, default=100, help="the detector's `every`")
+    parser.add_argument("--memory-every", type=int, default=200, help="the detector's `every`")
     args = parser.parse_args()
     train, test = (kagkeras.read_table(args.data / f"events/{p}.csv") for p in ("train", "test"))
     if "accuracy" in args.parts:

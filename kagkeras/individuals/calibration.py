@@ -6,7 +6,7 @@ import pandas as pd
 from kagkeras.errors import InputError, some
 from kagkeras.individuals.catalogue import Catalogue, blended
 from kagkeras.individuals.postprocess import true_numbers
-from kagkeras.individuals.thresholds import DEPTH, make_trials
+from kagkeras.individuals.thresholds import DEPTH, SCORES, make_trials
 from kagkeras.tables.scores import NOT_COMPARABLE, best_of, blocks
 
 # Trials are kept for each of these, so that ``blend`` can be changed without a new fit.
@@ -14,6 +14,7 @@ BLENDS = np.linspace(0, 1, 11)
 MOST_TRIALS = 4000
 _LEAST_ANIMALS = 4
 _NEW_SHARES = (0.15, 0.5)
+_CLOSING = 0.9
 
 
 def hold_out_animals(animals: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -114,6 +115,11 @@ def completed(trials: pd.DataFrame, spare: pd.DataFrame, least: int) -> pd.DataF
     kinds = at_blend(trials, 0)["new"]
     scarce = [new for new in (False, True) if (kinds == new).sum() < least]
     return pd.concat([trials, spare[spare["new"].isin(scarce)]], ignore_index=True)
+
+
+def after_more_training(trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials as the finished network would score them. Its last epochs draw photos closer."""
+    return trials.assign(**(1 - _CLOSING * (1 - trials[SCORES])))
 
 
 def at_blend(trials: pd.DataFrame, blend: float) -> pd.DataFrame:

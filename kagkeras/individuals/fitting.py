@@ -82,11 +82,12 @@ class Fit:
         self._phase(rows[~held], epochs - last, 1.0)
         trained, vectors = ~held, self._embed(rows)
         animals, units = rows["individual"].to_numpy(), rows["unit"].to_numpy()
-        learned = {
+        learned: dict[str, Any] = {
             "trials": self._trials(held, vectors),
             "new_share": calibration.expected_new_share(animals, units),
         }
         if last:
+            learned["trials"] = calibration.after_more_training(learned["trials"])
             self._start_centres(trained, vectors)
             self._phase(rows, last, _LAST_RATE)
             trained = trained | held
