@@ -2,9 +2,11 @@
 
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from kagkeras.errors import InputError, some
 from kagkeras.settings import AUTO, Settings
 
 
@@ -22,6 +24,15 @@ class Postprocessor(Settings):
     def apply(self, scores: pd.DataFrame, table: pd.DataFrame | None = None) -> Any:
         """The answers. ``table`` carries what the job may use besides scores."""
         raise NotImplementedError
+
+    def check_classes(self, classes: np.ndarray) -> None:
+        """Raise `InputError` if a dict doesn't name exactly these classes."""
+        for name, value in self.get_params().items():
+            if isinstance(value, dict) and set(value) != set(classes.tolist()):
+                raise InputError(
+                    f"{name} must name each class once: {some(map(repr, classes.tolist()))}; "
+                    f"got {some(map(repr, value))}."
+                )
 
     def filled(self, learned: dict[str, Any]) -> Self:
         """A copy with learned values in place of ``"auto"``."""

@@ -215,8 +215,7 @@ class BirdCallDetector(Estimator):
         files = self._pass(
             paths, partial(listen, hearers, stop, self.verbose), "Listening", stop=stop
         )
-        found = iter(list(files))
-        results = [next(found) if readable else None for readable in files.readable]
+        results = files.by_row()
         return [
             ScoreBlocks.of(
                 score_table(paths, [rows and rows[number] for rows in results], member._columns())

@@ -45,7 +45,7 @@ from kagkeras.runtime.export import Signature
 from kagkeras.settings import AUTO, FLAG, NONE, Rule, instance, integer, number, tuple_of
 from kagkeras.tables.checking import as_table
 from kagkeras.tables.scores import ScoreBlocks
-from kagkeras.tables.splitting import hold_out
+from kagkeras.tables.splitting import hold_out, linked_rows
 from kagkeras.training.augment import AUGMENT, Augmentation
 
 _MOST_PIXELS = 1280 * 720
@@ -158,7 +158,7 @@ class FrameEventDetector(Estimator):
 
     def _fit(self, run: Run) -> None:
         self._set_classes(run)
-        hold_out(run.table, self.group_column, 0, run.seed, "event")
+        linked_rows(run.table, self.group_column)  # a wrong column fails before any decoding
         infos: dict[str, video.VideoInfo] = {}
         self._check_files(run, video.scan, infos.__setitem__)
         self._set_classes(run)
@@ -295,8 +295,7 @@ class FrameEventDetector(Estimator):
             return fan_out(bar, [partial(member._watch, lock) for member in members])
 
         files = self._pass(paths, watch, "Watching", stop=stop, workers=_VIDEOS_AT_ONCE)
-        found = iter(list(files))
-        results = [next(found) if readable else None for readable in files.readable]
+        results = files.by_row()
         return [
             ScoreBlocks.of(
                 member._score_table({p: r and r[n] for p, r in zip(paths, results, strict=True)})

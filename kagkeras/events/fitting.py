@@ -192,13 +192,9 @@ def split_in_time(videos: Videos, share: float) -> tuple[list[LabelledVideo], li
 
 
 def refuse_unlabelled_classes(videos: Videos, classes: np.ndarray) -> None:
-    if missing := [name for n, name in enumerate(classes.tolist()) if n not in _classes(videos)]:
+    peaks = np.max([video.targets[video.labelled].max(axis=0, initial=0) for video in videos], 0)
+    if missing := classes[peaks != 1].tolist():
         raise InputError(
             f"No event {missing[0]!r} lies between a 'start' and an 'end' row of its video, and "
             "only those stretches count as labelled."
         )
-
-
-def _classes(videos: Videos) -> set[int]:
-    peaks = np.max([video.targets[video.labelled].max(axis=0, initial=0) for video in videos], 0)
-    return set(np.flatnonzero(peaks == 1).tolist())

@@ -123,15 +123,6 @@ class PeakPicker(Postprocessor):
         }
         return learned
 
-    def check_classes(self, classes: np.ndarray) -> None:
-        """Raise `InputError` if a dict doesn't name exactly these classes."""
-        for name, value in self.get_params().items():
-            if isinstance(value, dict) and set(value) != set(classes.tolist()):
-                raise InputError(
-                    f"{name} must name each class once: {some(map(repr, classes.tolist()))}; "
-                    f"got {some(map(repr, value))}."
-                )
-
     def _search(
         self,
         plain: tuple[int, int],

@@ -1,4 +1,4 @@
-"""ScoreBlocks to ranked candidates, with ``"new_individual"`` among them."""
+"""Scores to ranked candidates, with ``"new_individual"`` among them."""
 
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 

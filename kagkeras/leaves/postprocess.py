@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import pandas as pd
 
-from kagkeras.errors import InputError, some
 from kagkeras.postprocessing import Postprocessor
 from kagkeras.settings import AUTO, Rule, dict_of, number, one_of
 from kagkeras.tables.checking import class_numbers
@@ -72,15 +71,6 @@ class ShareCorrection(Postprocessor):
             labels = labels.astype(object)
             labels[skipped] = None
         return labels
-
-    def check_classes(self, classes: np.ndarray) -> None:
-        """Raise `InputError` if a dict of shares doesn't name exactly these classes."""
-        for name, shares in self.get_params().items():
-            if isinstance(shares, dict) and set(shares) != set(classes):
-                raise InputError(
-                    f"{name} must name each class once: {some(map(repr, classes.tolist()))}; "
-                    f"got {some(map(repr, shares))}."
-                )
 
     def _vector(self, name: str, scores: pd.DataFrame) -> np.ndarray:
         self.check_classes(scores.columns.to_numpy())

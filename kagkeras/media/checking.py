@@ -59,6 +59,11 @@ class FilePass(Generic[Content]):
                 raise error
             warnings.warn(f"{error.summary}\nThey were skipped.", stacklevel=2)
 
+    def by_row(self) -> list[Content | None]:
+        """Read all the files. A skipped one gives None."""
+        found = iter(list(self))
+        return [next(found) if readable else None for readable in self.readable]
+
     def _attempt(self, path: Any) -> Content | MediaError:
         try:
             return self._read(path)

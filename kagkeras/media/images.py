@@ -106,9 +106,9 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     return pixels
 
 
-def read_square(path: str | os.PathLike[str], size: int, box: Box | None = None) -> np.ndarray:
-    """The photo, or the part in ``box``, resized to ``size`` by ``size``."""
-    return resize(read_image(path, at_least=size * 3 // 2, box=box), size, size)
+def read_square(path: str | os.PathLike[str], size: int) -> np.ndarray:
+    """The whole photo, resized to ``size`` by ``size``."""
+    return resize(read_image(path, at_least=size * 3 // 2), size, size)
 
 
 def _upright_size(image: Image.Image) -> tuple[int, int]:
