@@ -7,7 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kagkeras import birds, datasets, errors, events, individuals, losses, metrics, recipes
+    from kagkeras import (
+        birds,
+        datasets,
+        errors,
+        events,
+        individuals,
+        leaves,
+        losses,
+        metrics,
+        recipes,
+    )
     from kagkeras.base import load
     from kagkeras.birds.estimator import BirdCallDetector
     from kagkeras.birds.front_end import PCEN, Mel
@@ -27,6 +37,7 @@ if TYPE_CHECKING:
     from kagkeras.media.images import read_image
     from kagkeras.tables.reading import read_table
     from kagkeras.tables.splitting import GroupedKFold
+    from kagkeras.tables.writing import write_table
     from kagkeras.training.appearance import (
         CoarseDropout,
         Cutout,
@@ -98,12 +109,14 @@ __all__ = [
     "errors",
     "events",
     "individuals",
+    "leaves",
     "load",
     "losses",
     "metrics",
     "read_image",
     "read_table",
     "recipes",
+    "write_table",
 ]
 
 # Where each public name is defined. The others in __all__ are modules.
@@ -154,6 +167,7 @@ _HOMES = {
     "load": "base",
     "read_image": "media.images",
     "read_table": "tables.reading",
+    "write_table": "tables.writing",
 }
 
 

@@ -168,7 +168,11 @@ class Estimator(Learner):
         return pd.Index(self.classes_, dtype=self.classes_.dtype)
 
     def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
-        return with_labels(as_table(X, self._suffixes), self._label_column, y)
+        return with_labels(self._to_label(X, y), self._label_column, y)
+
+    def _to_label(self, X: Any, y: Any) -> pd.DataFrame:
+        """``X`` as a table. Without ``y``, a folder's subfolders give the labels."""
+        return as_table(X, self._suffixes, self._label_column if y is None else None)
 
 
 def peer(peers: Sequence[Any], value: Any) -> Any:

@@ -30,7 +30,6 @@ from kagkeras.nn.backbones import Backbone, build_backbone
 from kagkeras.nn.layers import Tensor
 from kagkeras.runtime.export import Signature
 from kagkeras.settings import FLAG, NONE, Rule, instance, integer, number, tuple_of
-from kagkeras.tables.checking import as_table
 from kagkeras.tables.scores import ScoreBlocks
 from kagkeras.tables.splitting import hold_out
 from kagkeras.training.loop import Network
@@ -118,7 +117,7 @@ class BirdCallDetector(Estimator):
     _cosmetic: ClassVar[Collection[str]] = (*Estimator._cosmetic, "one_pass")
 
     def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
-        return labels.label_table(as_table(X, self._suffixes), y, exhaustive=self.exhaustive)
+        return labels.label_table(self._to_label(X, y), y, exhaustive=self.exhaustive)
 
     def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
         labels.warn_without_background(table)

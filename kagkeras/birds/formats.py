@@ -2,22 +2,23 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pandas as pd
 
-from kagkeras.atomic import replacing
+from kagkeras.atomic import write_own_files
 from kagkeras.birds.labels import NOCALL
 from kagkeras.birds.timeline import ROW_SECONDS
 from kagkeras.errors import InputError, naming, some
 from kagkeras.media.audio import SUFFIXES
-from kagkeras.tables.checking import as_table, column
-from kagkeras.tables.reading import bare, column_name, read_cells, read_text, resolved
+from kagkeras.tables.cells import File, bare, column_name, read_cells, read_text, resolved
+from kagkeras.tables.checking import column
+from kagkeras.tables.competitions import birdclef_name, birdclef_recordings, birdclef_rows
+from kagkeras.tables.formulas import escaped, unescaped
 from kagkeras.tables.values import numbers
-
-File = str | os.PathLike[str]
+from kagkeras.tables.writing import write_submission
 
 _RAVEN_LABELS = ("species", "species_code", "label", "annotation", "common_name", "class")
 _RAVEN_IDENTITY = ["selection", "begin_time_(s)", "begin_path", "begin_file", *_RAVEN_LABELS]
@@ -25,8 +26,6 @@ _RAVEN_HEADER = [
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)"),
     *("High Freq (Hz)", "Species", "Score", "Begin Path"),
 ]
-# BirdCLEF 2021 names a soundscape <id>_<site>_<date>, and its rows <id>_<site>_<end second>.
-_BIRDCLEF_DATE = re.compile(r"(?<=\d_[A-Z]{3})_(\d{8})$")
 
 
 def read_raven(path: File, audio: File | None = None, *, label: str | None = None) -> pd.DataFrame:
@@ -66,7 +65,7 @@ def read_audacity(path: File, audio: File | None = None) -> pd.DataFrame:
     The recording is ``audio``, or the one beside the track with the same name.
     """
     rows = {
-        number: [*map(bare, line.split("\t", 2)), "", ""][:3]
+        number: [*(unescaped(bare(cell)) for cell in line.split("\t", 2)), "", ""][:3]
         for number, line in enumerate(read_text(path).split("\n"), 1)
         if line.strip() and not line.startswith("\\")  # such a line holds frequencies
     }
@@ -85,44 +84,51 @@ def read_birdclef(path: File, audio: File | None = None) -> pd.DataFrame:
     """
     cells = read_cells(path, "row_id")
     with naming(path):
-        parts = column(cells, "row_id").str.rsplit("_", n=1)
-        end = _times(pd.DataFrame({"row_id": parts.str[-1]}), "row_id")
-        cells = cells.assign(start=np.maximum(0, end - ROW_SECONDS), end=end)
-        cells["label"] = column(cells, "birds").str.split()
+        cells = birdclef_rows(cells)
         if audio is None and "path" in cells:
             cells["path"] = resolved(cells["path"], path)
         else:
-            folder = Path(path).parent if audio is None else audio
-            files = {_birdclef_name(file): file for file in as_table(folder, SUFFIXES)["path"]}
-            cells["path"] = parts.str[0].map(files)
-            if (lost := cells["path"].isna()).any():
-                raise InputError(
-                    f"{folder} has no recording for {some(parts.str[0][lost].unique())}."
-                )
-    return cells.drop(columns="birds").explode("label")
+            cells["path"] = birdclef_recordings(
+                cells, Path(path).parent if audio is None else audio
+            )
+    return cells.drop(columns="birds")
 
 
-def write_raven(detections: pd.DataFrame, folder: File) -> list[Path]:
-    """Write a selection table for each recording that has detections, and return their paths."""
+def write_raven(
+    detections: pd.DataFrame,
+    folder: File,
+    *,
+    recordings: Iterable[File] = (),
+    channel: int | None = None,
+) -> list[Path]:
+    """Write a selection table for each recording that has detections, and return their paths.
+
+    Any other ``recordings`` get an empty table. ``channel`` is the detector's, counted from 0.
+    """
 
     def lines(rows: pd.DataFrame) -> Iterator[list[object]]:
         yield list(_RAVEN_HEADER)
         for number, row in enumerate(rows.itertuples(), 1):
             box = [f"{row.start:.6f}", f"{row.end:.6f}", 0, 16000]
             score, recording = f"{getattr(row, 'score', 1):.4f}", Path(row.path).absolute()
-            yield [number, "Spectrogram 1", 1, *box, row.label, score, recording]
+            yield [number, "Spectrogram 1", (channel or 0) + 1, *box, row.label, score, recording]
 
-    return _write_each(detections, folder, ".Table.1.selections.txt", lines)
+    return _write_each(detections, recordings, folder, ".Table.1.selections.txt", lines)
 
 
-def write_audacity(detections: pd.DataFrame, folder: File) -> list[Path]:
-    """Write a label track for each recording that has detections, and return their paths."""
+def write_audacity(
+    detections: pd.DataFrame, folder: File, *, recordings: Iterable[File] = ()
+) -> list[Path]:
+    """Write a label track for each recording that has detections, and return their paths.
+
+    Any other ``recordings`` get an empty track.
+    """
 
     def lines(rows: pd.DataFrame) -> Iterator[list[object]]:
         for row in rows.itertuples():
             yield [f"{row.start:.6f}", f"{row.end:.6f}", row.label]
 
-    return _write_each(detections, folder, ".labels.txt", lines)
+    return _write_each(detections, recordings, folder, ".labels.txt", lines)
 
 
 def write_birdclef(detections: pd.DataFrame, scores: pd.DataFrame, path: File) -> None:
@@ -139,7 +145,7 @@ def write_birdclef(detections: pd.DataFrame, scores: pd.DataFrame, path: File) -
             if (row.path, number) not in birds:
                 raise InputError(f"The scores have no row for {row.path} at {row.start:g} s.")
             birds[row.path, number].append(str(row.label))
-    names = [f"{_birdclef_name(file)}_{(number + 1) * ROW_SECONDS}" for file, number in birds]
+    names = [f"{birdclef_name(file)}_{(number + 1) * ROW_SECONDS}" for file, number in birds]
     table = pd.DataFrame(
         {"row_id": names, "birds": [" ".join(b) or NOCALL for b in birds.values()]}
     )
@@ -147,36 +153,35 @@ def write_birdclef(detections: pd.DataFrame, scores: pd.DataFrame, path: File) -
         raise InputError(
             f"Two recordings would both have the row {table['row_id'][twice].iloc[0]}."
         )
-    with replacing(path) as draft:
-        table.to_csv(draft, index=False)
+    write_submission(table, path)
 
 
 def _write_each(
     detections: pd.DataFrame,
+    recordings: Iterable[File],
     folder: File,
     ending: str,
     lines: Callable[[pd.DataFrame], Iterator[list[object]]],
 ) -> list[Path]:
     """Recorders repeat file names, so the recordings' own folders are mirrored below ``folder``."""
     _check(detections)
-    files = {Path(name).absolute(): rows for name, rows in detections.groupby("path", sort=False)}
+    named = {
+        **dict.fromkeys(recordings, detections[:0]),
+        **dict(iter(detections.groupby("path", sort=False))),
+    }
+    files = {Path(os.path.abspath(name)): rows for name, rows in named.items()}  # noqa: PTH100
     root = os.path.commonpath([file.parent for file in files]) if files else ""
     texts: dict[Path, str] = {}
     for file, rows in files.items():
-        target = Path(folder, file.parent.relative_to(root), file.stem + ending)
+        target = Path(file.parent.relative_to(root), file.stem + ending)
         if target in texts:  # the same name with another extension
             target = target.with_name(file.name + ending)
-        cells = [[str(cell) for cell in line] for line in lines(rows)]
+        cells = [[escaped(str(cell)) for cell in line] for line in lines(rows)]
         broken = [cell for line in cells for cell in line if re.search(r"[\t\r\n]", cell)]
         if broken:
             raise InputError(f"{broken[0]!r} holds a tab or line break, which this format can't.")
         texts[target] = "".join("\t".join(line) + "\n" for line in cells)
-        if target.exists() and target.read_bytes() != texts[target].encode():
-            raise InputError(f"{target} exists, and may hold someone's labels. Give a new folder.")
-    for target, text in texts.items():
-        with replacing(target) as draft:
-            draft.write_bytes(text.encode())
-    return list(texts)
+    return write_own_files(folder, texts)
 
 
 def _check(detections: pd.DataFrame) -> None:
@@ -192,10 +197,6 @@ def _check(detections: pd.DataFrame) -> None:
 def _times(cells: pd.DataFrame, name: str) -> np.ndarray:
     column(cells, name)
     return numbers(cells, name, 0)
-
-
-def _birdclef_name(file: str) -> str:
-    return _BIRDCLEF_DATE.sub("", Path(file).stem)
 
 
 def _recording(labels: File, audio: File | None) -> str:

@@ -10,7 +10,8 @@ import pandas as pd
 from kagkeras.errors import InputError
 from kagkeras.media.recorders import read_origin
 from kagkeras.tables.checking import column
-from kagkeras.tables.values import dates, has_time_of_day, numbers
+from kagkeras.tables.dates import dates, has_time_of_day
+from kagkeras.tables.values import numbers
 
 # A month away in season counts as this many degrees away in space.
 DEGREES_PER_MONTH = 1.5

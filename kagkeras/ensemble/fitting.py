@@ -14,7 +14,6 @@ from kagkeras.ensemble.resuming import Progress
 from kagkeras.errors import InputError, naming
 from kagkeras.learner import fitted_part, unwrapped
 from kagkeras.panel import common_scales
-from kagkeras.tables.checking import as_table
 from kagkeras.tables.scores import ScoreBlocks
 
 if TYPE_CHECKING:
@@ -81,7 +80,7 @@ def _refuse_leaks(ensemble: "Ensemble", folded: bool, validation: Any) -> None:
 def _training_table(ensemble: "Ensemble", X: Any, y: Any) -> pd.DataFrame:
     """The table with ``y`` in it. What would fail only after hours of training fails here."""
     first = ensemble._first
-    table = as_table(X, first._suffixes)
+    table = first._to_label(X, y)
     labelled = first._labelled(table, y)
     if y is not None:
         table[first._label_column] = (

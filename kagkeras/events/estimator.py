@@ -43,7 +43,6 @@ from kagkeras.parallel import ahead, fan_out
 from kagkeras.progress import progress
 from kagkeras.runtime.export import Signature
 from kagkeras.settings import AUTO, FLAG, NONE, Rule, instance, integer, number, tuple_of
-from kagkeras.tables.checking import as_table
 from kagkeras.tables.scores import ScoreBlocks
 from kagkeras.tables.splitting import hold_out, linked_rows
 from kagkeras.training.augment import AUGMENT, Augmentation
@@ -151,7 +150,7 @@ class FrameEventDetector(Estimator):
     _suffixes: ClassVar[Collection[str]] = video.SUFFIXES
 
     def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
-        table = labels.label_table(as_table(X, self._suffixes), y)
+        table = labels.label_table(self._to_label(X, y), y)
         if labels.is_event(table).any():
             labels.labels_by_video(table, labels.event_classes(table))
         return table

@@ -10,11 +10,11 @@ import pandas as pd
 
 from kagkeras.atomic import replacing
 from kagkeras.errors import InputError, naming, some
+from kagkeras.tables.cells import File, read_cells
 from kagkeras.tables.checking import as_table, column
-from kagkeras.tables.reading import read_cells, resolved
+from kagkeras.tables.competitions import under_our_names
 from kagkeras.tables.values import numbers, seconds
-
-File = str | os.PathLike[str]
+from kagkeras.tables.writing import write_submission
 
 # SoccerNet keeps a game's halves in one folder, as 1_720p.mkv and 2_720p.mkv or the like.
 _HALF = re.compile(r"([12])(_(\d+p|HQ))?")
@@ -27,12 +27,11 @@ def read_dfl(path: File, videos: File = "train") -> pd.DataFrame:
     """
     table = read_cells(path, "video_id")
     with naming(path):
-        names = column(table, "video_id").map(lambda name: str(Path(videos, f"{name}.mp4")))
-        column(table, "time"), column(table, "event")
-        table = table.assign(video_id=resolved(names, path), time=seconds(table, "time"))
+        column(table, "video_id"), column(table, "time"), column(table, "event")
+        table = under_our_names(table, path, videos).assign(time=seconds(table, "time"))
         if "score" in table:
             table["score"] = numbers(table, "score", -np.inf)
-    return table.rename(columns={"video_id": "path"})
+    return table
 
 
 def write_dfl(events: pd.DataFrame, path: File) -> None:
@@ -43,8 +42,7 @@ def write_dfl(events: pd.DataFrame, path: File) -> None:
         raise InputError(f"{some(shared.index[shared])} would share one video_id. Rename them.")
     table = events.filter(["time", "event", "score"])
     table.insert(0, "video_id", events["path"].map(ids).to_numpy())
-    with replacing(path) as draft:
-        table.to_csv(draft, index=False)
+    write_submission(table, path)
 
 
 def write_soccernet(events: pd.DataFrame, folder: File, root: File | None = None) -> list[Path]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kagkeras.errors import InputError, some
-from kagkeras.individuals.columns import EDGES, NEW, refuse_odd_sides
+from kagkeras.individuals.columns import EDGES, NEW, refuse_odd_sides, refuse_two_names
 from kagkeras.settings import Settings
 from kagkeras.tables.checking import class_numbers, find_classes, is_blank, label_array
 from kagkeras.tables.scores import NOT_COMPARABLE, ScoreBlocks
@@ -162,11 +162,7 @@ class Catalogue(Settings):
         species = pd.Series([*set(self.species.values()), *rows["species"]], name="species")
         find_classes(species.set_axis(["gallery"] * (len(species) - len(rows)) + [*rows.index]))
         again = rows.duplicated(["path", *EDGES]).to_numpy()
-        if (twice := again & ~rows.duplicated(["path", *EDGES, "individual"]).to_numpy()).any():
-            raise InputError(
-                f"The photo in row {some(rows.index[twice])} has another name in an earlier row. "
-                "For two animals in one photo, give each a box."
-            )
+        refuse_two_names(rows, None)
         rows, vectors = rows[~again], vectors[~again]
         twins, known = self.twins(rows, vectors), self.photos.rows.copy()
         present = rows[twins >= 0]

@@ -9,7 +9,13 @@ import pandas as pd
 
 from kagkeras.errors import InputError, some
 from kagkeras.media.images import Box
-from kagkeras.tables.checking import find_classes, is_blank, label_array, optional_column
+from kagkeras.tables.checking import (
+    find_classes,
+    is_blank,
+    label_array,
+    optional_column,
+    refuse_two_labels,
+)
 from kagkeras.tables.values import numbers, refuse_thousands
 
 NEW = "new_individual"
@@ -107,6 +113,11 @@ def named(rows: pd.DataFrame, table: pd.DataFrame, group_column: str) -> pd.Data
     return rows.assign(individual=label_array(table["individual"]), group=groups)[
         list(GALLERY_COLUMNS)
     ]
+
+
+def refuse_two_names(table: pd.DataFrame, prefix: str | None) -> None:
+    parts = table[["path"]].assign(**dict(zip(EDGES, read_boxes(table, prefix).T, strict=True)))
+    refuse_two_labels(parts, table["individual"], "For two animals in one photo, give each a box.")
 
 
 def refuse_unnamed(table: pd.DataFrame) -> None:

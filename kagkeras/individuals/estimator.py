@@ -236,7 +236,9 @@ class IndividualMatcher(PhotoEstimator):
         return self.postprocessor.filled(self.learned_ | known)
 
     def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
-        return with_labels(as_table(X, self._suffixes), "individual", y, NEW)
+        table = with_labels(self._to_label(X, y), "individual", y, NEW)
+        columns.refuse_two_names(table, self._prefix)
+        return table
 
     def _fit(self, run: Run) -> None:
         self.tta_, self.boxed_ = self.tta, False

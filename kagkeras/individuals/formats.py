@@ -1,19 +1,14 @@
 """The Happywhale competition's tables."""
 
-import os
 from pathlib import Path
 
 import pandas as pd
 
-from kagkeras.atomic import replacing
-from kagkeras.errors import InputError, some
+from kagkeras.errors import InputError, naming, some
+from kagkeras.tables.cells import File, read_cells
 from kagkeras.tables.checking import column
-from kagkeras.tables.reading import read_cells, resolved
-
-File = str | os.PathLike[str]
-
-# The competition's train.csv spells these species in two ways.
-_MISSPELT = {"bottlenose_dolpin": "bottlenose_dolphin", "kiler_whale": "killer_whale"}
+from kagkeras.tables.competitions import under_our_names
+from kagkeras.tables.writing import write_submission
 
 
 def read_happywhale(path: File, images: File = "train_images") -> pd.DataFrame:
@@ -21,10 +16,10 @@ def read_happywhale(path: File, images: File = "train_images") -> pd.DataFrame:
 
     ``images`` is the folder of photos, relative to the table. Other columns are kept.
     """
-    table = read_cells(path, "image").rename(columns={"individual_id": "individual"})
-    names = column(table, "image").map(lambda name: str(Path(images, name)))
-    table = table.assign(image=resolved(names, path)).rename(columns={"image": "path"})
-    return table.replace({"species": _MISSPELT})
+    table = read_cells(path, "image")
+    with naming(path):
+        column(table, "image")
+        return under_our_names(table, path, images)
 
 
 def write_happywhale(top: pd.DataFrame, path: File) -> None:
@@ -49,5 +44,4 @@ def write_happywhale(top: pd.DataFrame, path: File) -> None:
             f"{some(rows['image'][twice].unique())} was matched more than once."
         )
     ranked = rows.sort_values("rank", kind="stable").groupby("image")["predictions"].agg(" ".join)
-    with replacing(path) as draft:
-        ranked.loc[rows["image"].unique()].to_csv(draft)
+    write_submission(ranked.loc[rows["image"].unique()].reset_index(), path)

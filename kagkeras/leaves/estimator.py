@@ -33,7 +33,7 @@ from kagkeras.progress import progress
 from kagkeras.runtime.engine import make_engine
 from kagkeras.runtime.export import Signature, photo_signature
 from kagkeras.settings import FLAG, NONE, Rule, instance, integer, list_of, number, one_of
-from kagkeras.tables.checking import class_numbers, find_classes
+from kagkeras.tables.checking import class_numbers, find_classes, refuse_two_labels
 from kagkeras.tables.scores import ScoreBlocks
 from kagkeras.tables.splitting import separable_units
 from kagkeras.training.appearance import RandomLight
@@ -128,6 +128,11 @@ class NoisyLeafClassifier(PhotoEstimator):
         """Probabilities after post-processing: a row for each photo, a column for each class."""
         scores = self.predict_scores(X)
         return self.postprocessor_.probabilities(scores)
+
+    def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
+        table = super()._labelled(X, y)
+        refuse_two_labels(table[["path"]], table["label"], "Keep one label for each photo.")
+        return table
 
     def _fit(self, run: Run) -> None:
         self._set_classes(*run.tables)

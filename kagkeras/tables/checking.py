@@ -15,18 +15,23 @@ import pandas as pd
 from kagkeras.errors import InputError, some
 
 
-def as_table(X: Any, suffixes: Collection[str] = ()) -> pd.DataFrame:
+def as_table(X: Any, suffixes: Collection[str] = (), label: str | None = None) -> pd.DataFrame:
     """A new DataFrame whose ``path`` column holds strings.
 
     ``X`` is a DataFrame, a sequence of paths, one path, or a folder, which stands for the files
-    below it that end in one of ``suffixes``, in sorted order. An index of integers or text is
-    kept, to name rows by.
+    below it that end in one of ``suffixes``, in sorted order. Each file's subfolder then
+    goes in the column ``label``, if one is named. An index of integers or text is kept, to name
+    rows by.
     """
     if isinstance(X, str | os.PathLike):
         folder = Path(X).expanduser()
-        if folder.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx") and not folder.is_dir():
+        if is_table(folder):
             raise InputError(f"{X} is a table. Pass kagkeras.read_table({os.fspath(X)!r}).")
-        X = _files_below(folder, suffixes) if os.fspath(X) and folder.is_dir() else [X]
+        if os.fspath(X) and folder.is_dir():
+            X = _files_below(folder, suffixes)
+            X = pd.DataFrame({"path": X, label: _subfolders(folder, X)}) if label else X
+        else:
+            X = [X]
     if isinstance(X, pd.DataFrame):
         table = X.copy(deep=False)
     elif isinstance(X, pd.Series):
@@ -44,6 +49,12 @@ def as_table(X: Any, suffixes: Collection[str] = ()) -> pd.DataFrame:
         )
     table["path"] = pd.array([os.fspath(path) for path in paths], dtype=object)
     return table
+
+
+def is_table(path: str | os.PathLike[str]) -> bool:
+    """Whether this is the name of a table, not of a folder or a media file."""
+    suffixes = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".numbers")
+    return Path(path).suffix.lower() in suffixes and not Path(path).expanduser().is_dir()
 
 
 def with_labels(table: pd.DataFrame, name: str, y: Any, *words: str) -> pd.DataFrame:
@@ -73,6 +84,18 @@ def with_labels(table: pd.DataFrame, name: str, y: Any, *words: str) -> pd.DataF
             f"{' and '.join(map(repr, kinds.values()))}. Use one type for all labels."
         )
     return table
+
+
+def refuse_two_labels(parts: pd.DataFrame, labels: pd.Series, advice: str) -> None:
+    """Rows that agree in every column of ``parts`` show the same thing, so need the same label."""
+    files = parts.assign(path=[os.path.abspath(path) for path in parts["path"]])  # noqa: PTH100
+    same = files.reset_index(drop=True).groupby(list(files), dropna=False, sort=False).ngroup()
+    first = np.unique(same, return_index=True)[1][same]
+    if (clashes := np.flatnonzero(labels.to_numpy()[first] != labels.to_numpy())).size:
+        rows = labels.iloc[[first[clashes[0]], clashes[0]]]
+        both = " and ".join(f"{name!r} in row {row}" for row, name in rows.astype(object).items())
+        more = f", and {len(clashes) - 1} more rows clash" * (len(clashes) > 1)
+        raise InputError(f"{parts['path'].iloc[clashes[0]]} is labelled {both}{more}. {advice}")
 
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
@@ -182,7 +205,8 @@ def _flat(values: Any, name: str, expected: str) -> pd.Series:
 
 
 def _files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    files = sorted(path for path in _walk(folder, ()) if path.suffix.lower() in suffixes)
+    files = [path for path in _walk(folder, ()) if path.suffix.lower() in suffixes]
+    files.sort(key=lambda path: path.parts)
     if not files:
         raise InputError(
             f"The folder {folder} holds no file ending in {some(sorted(suffixes), 20)}."
@@ -190,13 +214,25 @@ def _files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return files
 
 
+def _subfolders(folder: Path, files: list[Path]) -> list[str]:
+    if loose := [file.name for file in files if file.parent == folder]:
+        raise InputError(
+            f"The folder {folder} serves as a table only if each file is in a subfolder named for "
+            f"its label, and {some(loose, 3)} is not. Or give a table of files and labels."
+        )
+    return [file.relative_to(folder).parts[0] for file in files]
+
+
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     """Follows links, but not in circles, and leaves out hidden entries such as macOS's ``._``."""
     if folder.resolve() in above:
         return
     try:
-        entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+        with os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not entry.name.startswith(".")]
     except OSError as error:
         raise InputError(f"The folder {folder} can't be listed: {error.strerror}.") from error
     for entry in entries:
-        yield from _walk(entry, (*above, folder.resolve())) if entry.is_dir() else [entry]
+        path = folder / entry.name
+        inner = path.is_dir() if entry.is_symlink() else entry.is_dir()
+        yield from _walk(path, (*above, folder.resolve())) if inner else [path]

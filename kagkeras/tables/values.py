@@ -1,4 +1,4 @@
-"""Columns of numbers and dates, which may arrive as text."""
+"""Columns of numbers and times, which may arrive as text."""
 
 import datetime
 import re
@@ -10,7 +10,6 @@ from kagkeras.errors import InputError
 from kagkeras.tables.checking import is_blank
 
 _CLOCK = re.compile(r"(\d+)(?::([0-5]?\d))?:([0-5]?\d(?:\.\d*)?)")
-_ISO_DATE = re.compile(r"(\d{4})(?:[-/](\d\d?)(?:[-/](\d\d?)([T ].+)?)?)?")
 
 
 def numbers(table: pd.DataFrame, name: str, low: float, high: float = np.inf) -> np.ndarray:
@@ -59,46 +58,6 @@ def _seconds(cell: object) -> float:
         return float(text)
     except ValueError:
         return np.nan
-
-
-def dates(table: pd.DataFrame, name: str) -> list[pd.Timestamp | None]:
-    """The column as timestamps. A blank is None, and so is xeno-canto's unknown month."""
-    if name not in table:
-        return [None] * len(table)
-    texts = [
-        "" if blank else str(cell).strip()
-        for cell, blank in zip(table[name], is_blank(table[name]), strict=True)
-    ]
-    parsed, wrong = {}, set()
-    for text in set(texts):
-        try:
-            parsed[text] = _date(text)
-        except ValueError:
-            wrong.add(text)
-    _refuse(table, name, np.array([text in wrong for text in texts], bool), "dates like 2024-05-31")
-    return [parsed[text] for text in texts]
-
-
-def has_time_of_day(table: pd.DataFrame, name: str) -> list[bool]:
-    """Which dates also tell the time. Midnight does if it is typed, or other rows have times."""
-    timed = any(date and date != date.normalize() for date in dates(table, name))
-    cells = table.get(name, [None] * len(table))
-    return [":" in str(cell) and (isinstance(cell, str) or timed) for cell in cells]
-
-
-def _date(text: str) -> pd.Timestamp | None:
-    """GBIF may give only a year or a month, or a range, of which the start is taken."""
-    if not text:
-        return None
-    if re.fullmatch(r"\d{8}", text):
-        text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
-    match = _ISO_DATE.fullmatch(text.split("/")[0] if text[4:5] == "-" else text)
-    if not match:
-        raise ValueError(text)
-    year, month, day = (int(part or 0) for part in match.groups()[:3])
-    if not year or not month:
-        return None
-    return pd.Timestamp(f"{year:04}-{month:02}-{day or 15:02}{match[4] or ''}")
 
 
 def _refuse(table: pd.DataFrame, name: str, wrong: np.ndarray, expected: str) -> None:
