@@ -16,9 +16,11 @@ if TYPE_CHECKING:
         leaves,
         losses,
         metrics,
+        plots,
         recipes,
     )
     from kagkeras.base import load
+    from kagkeras.batch import BatchRun
     from kagkeras.birds.estimator import BirdCallDetector
     from kagkeras.birds.front_end import PCEN, Mel
     from kagkeras.birds.postprocess import CallFilter
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from kagkeras.leaves.mixing import CutMix, FMix, MixUp, SnapMix
     from kagkeras.leaves.postprocess import ShareCorrection
     from kagkeras.media.images import read_image
+    from kagkeras.report import write_report
     from kagkeras.tables.reading import read_table
     from kagkeras.tables.splitting import GroupedKFold
     from kagkeras.tables.writing import write_table
@@ -56,7 +59,7 @@ if TYPE_CHECKING:
         RandomFlip,
         RandomPerspective,
     )
-    from kagkeras.training.optimizers import SAM, StepDecay, WarmupCosine
+    from kagkeras.training.methods import SAM, StepDecay, WarmupCosine
 
 __version__ = "0.1.0"
 
@@ -65,6 +68,7 @@ __all__ = [
     "SAM",
     "ArcFace",
     "Augmentation",
+    "BatchRun",
     "BirdCallDetector",
     "BoxCropper",
     "CallFilter",
@@ -113,9 +117,11 @@ __all__ = [
     "load",
     "losses",
     "metrics",
+    "plots",
     "read_image",
     "read_table",
     "recipes",
+    "write_report",
     "write_table",
 ]
 
@@ -123,6 +129,7 @@ __all__ = [
 _HOMES = {
     "ArcFace": "individuals.techniques",
     "Augmentation": "training.augment",
+    "BatchRun": "batch",
     "BirdCallDetector": "birds.estimator",
     "BoxCropper": "individuals.cropping.estimator",
     "CallFilter": "birds.postprocess",
@@ -157,16 +164,17 @@ _HOMES = {
     "RandomPerspective": "training.augment",
     "RandomRGBShift": "training.appearance",
     "Relabel": "leaves.labels",
-    "SAM": "training.optimizers",
+    "SAM": "training.methods",
     "ShareCorrection": "leaves.postprocess",
     "SnapMix": "leaves.mixing",
     "SoftLabels": "leaves.labels",
-    "StepDecay": "training.optimizers",
+    "StepDecay": "training.methods",
     "TemporalNetwork": "events.temporal",
-    "WarmupCosine": "training.optimizers",
+    "WarmupCosine": "training.methods",
     "load": "base",
     "read_image": "media.images",
     "read_table": "tables.reading",
+    "write_report": "report",
     "write_table": "tables.writing",
 }
 

@@ -1,5 +1,7 @@
 """The contract that every estimator follows, written once."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, Self
@@ -25,8 +27,8 @@ class Estimator(Learner):
     """Base of all estimators: table, samples, network, score table, answers.
 
     A job sets ``_job`` and ``_suffixes``, gives ``postprocessor`` a default, and implements
-    ``_fit``, which sets ``classes_`` and ``learned_``, ``_member_scores``, ``_metric`` and
-    ``_signature``.
+    ``_fit``, which sets ``classes_`` and ``learned_``, ``_read``, ``_member_scores``,
+    ``_metric``, ``_learn`` and ``_signature``.
 
     Parameters
     ----------
@@ -41,10 +43,10 @@ class Estimator(Learner):
 
     postprocessor: Postprocessor
 
-    _job: ClassVar[str]
     _link: ClassVar[Link] = "sigmoid"
     _label_column: ClassVar[str] = "label"
     _cosmetic: ClassVar[Collection[str]] = (*Learner._cosmetic, "postprocessor")
+    _unread: ClassVar[Collection[str]] = (*Learner._unread, "postprocessor", "learned_")
 
     def predict_scores(self, X: Any) -> pd.DataFrame:
         """The network's scores, with one column for each class, in ``classes_`` order."""
@@ -95,7 +97,7 @@ class Estimator(Learner):
 
     def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
         """What ``tune`` learns from a labelled table."""
-        return self.postprocessor.learn(self._scores(table).table(), table)
+        raise NotImplementedError
 
     def _scores(self, table: pd.DataFrame) -> ScoreBlocks:
         return self._panel.average(self._member_scores(self._panel.members, table))

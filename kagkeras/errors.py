@@ -50,6 +50,14 @@ class ModelFileError(KagkerasError, ValueError):
     """A model file can't be written or read."""
 
 
+class StoreError(KagkerasError, OSError):
+    """A batch run's stored scores can't be read or written."""
+
+
+class SkippedFilesWarning(UserWarning):
+    """Files could not be read, and ``on_error="skip"`` left them out."""
+
+
 class TrainingError(KagkerasError, ArithmeticError):
     """Training diverged."""
 

@@ -1,12 +1,13 @@
 """What everything that trains a network shares: parameters, ``fit``, ``save`` and ``export``."""
 
+from __future__ import annotations
+
 import copy
 import os
-import weakref
-import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -15,14 +16,17 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from kagkeras.backend import keras
-from kagkeras.errors import InputError, naming
-from kagkeras.media.checking import FilePass
-from kagkeras.nn.backbones import Backbone, Source
+from kagkeras.backend import is_keras, keras, replicas
+from kagkeras.batch import ACTIVE, Outcomes, Unit, no_batch_run
+from kagkeras.errors import InputError, MediaError, naming
+from kagkeras.media.checking import attempts, failures, gather
 from kagkeras.nn.precision import PRECISIONS
 from kagkeras.runtime import modelfile
-from kagkeras.runtime.engine import Engine, make_engine
+from kagkeras.runtime.engine import Engine
 from kagkeras.runtime.export import Signature, write_saved_model
+from kagkeras.runtime.fingerprint import fingerprint
+from kagkeras.runtime.readings import Reading
+from kagkeras.runtime.trained import Trained
 from kagkeras.settings import (
     AUTO,
     FLAG,
@@ -32,18 +36,19 @@ from kagkeras.settings import (
     Settings,
     instance,
     integer,
+    keras_instance,
     list_of,
     number,
     one_of,
 )
-from kagkeras.training.checkpoint import Checkpoint, fingerprint
-from kagkeras.training.loader import Samples
-from kagkeras.training.loop import Network, Plan, train
-from kagkeras.training.optimizers import OPTIMIZERS, SAM, Schedule, WarmupCosine
+from kagkeras.training.checkpoint import Checkpoint
+from kagkeras.training.devices import mirrored_on
+from kagkeras.training.methods import OPTIMIZER, SAM, Schedule, WarmupCosine
 
-# Models that callers have had in hand. Only those need their weights checked before each use of
-# the compiled engine, which takes longer than predicting one photo.
-_LENT: weakref.WeakSet[keras.Model] = weakref.WeakSet()
+if TYPE_CHECKING:
+    from kagkeras.nn.backbones import Backbone, Source
+    from kagkeras.training.loader import Samples
+    from kagkeras.training.loop import Network
 
 
 @dataclass
@@ -60,11 +65,19 @@ class Run:
     def tables(self) -> list[pd.DataFrame]:
         return [self.table] if self.validation is None else [self.table, self.validation]
 
+    def keep(self, readable: Sequence[Any]) -> None:
+        """Keep only the marked rows of each table."""
+        if not all(mask.any() for mask in readable):
+            raise InputError("Every file of a table was skipped, so nothing is left to use.")
+        self.table = self.table[readable[0]]
+        self.validation = None if self.validation is None else self.validation[readable[1]]
+
 
 class Learner(Settings):
     """Base of the estimators and of `BoxCropper`.
 
-    A subclass sets ``_suffixes``, and implements ``_labelled``, ``_fit`` and ``_signature``.
+    A subclass sets ``_suffixes``, and implements ``_labelled``, ``_fit``, ``_read`` and
+    ``_signature``.
 
     Parameters
     ----------
@@ -94,6 +107,8 @@ class Learner(Settings):
         loss, or after the last ones if nothing is validated.
     precision : {"auto", "float32", "mixed_bfloat16", "mixed_float16"}
     callbacks : list of keras.callbacks.Callback or None
+    devices : list of str, "all" or None
+        Train on several GPUs at once, such as ``["GPU:0", "GPU:1"]``. They share each batch.
     checkpoint_dir : path or None
         Where an unfinished fit keeps its last epoch, to resume when it is run again.
     group_column : str
@@ -128,6 +143,7 @@ class Learner(Settings):
     average_epochs: int = 1
     precision: str = "auto"
     callbacks: Sequence[keras.callbacks.Callback] | None = None
+    devices: Sequence[str] | Literal["all"] | None = None
     checkpoint_dir: str | os.PathLike[str] | None = None
     group_column: str = "group"
     on_error: Literal["raise", "skip"] = "raise"
@@ -135,11 +151,12 @@ class Learner(Settings):
     verbose: int = 1
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "backbone": instance((str, os.PathLike, keras.Model), "a timm name, folder or Keras model"),
+        "backbone": instance((str, os.PathLike), "a timm name, folder")
+        | keras_instance("Model", "Keras model"),
         "epochs": integer(1) | AUTO,
         "batch_size": integer(1),
         "learning_rate": number(0, ends="(]") | AUTO,
-        "optimizer": one_of(*OPTIMIZERS, "sam") | instance(SAM, "a SAM"),
+        "optimizer": OPTIMIZER | one_of("sam") | instance(SAM, "a SAM"),
         "schedule": instance(Schedule, "a WarmupCosine, a StepDecay") | NONE,
         "weight_decay": number(0),
         "frozen_stages": integer(0) | AUTO,
@@ -149,7 +166,14 @@ class Learner(Settings):
         "ema": number(0, 0.5),
         "average_epochs": integer(1),
         "precision": one_of(*PRECISIONS),
-        "callbacks": list_of(keras.callbacks.Callback, "Keras callbacks") | NONE,
+        "callbacks": Rule(
+            "a list of Keras callbacks",
+            lambda v: (
+                isinstance(v, list | tuple) and all(is_keras(c, "callbacks.Callback") for c in v)
+            ),
+        )
+        | NONE,
+        "devices": list_of(str, "device names") | one_of("all") | NONE,
         "checkpoint_dir": PATH | NONE,
         "group_column": instance(str, "a column name"),
         "on_error": one_of("raise", "skip"),
@@ -158,10 +182,17 @@ class Learner(Settings):
         | NONE,
         "verbose": integer(0) | FLAG,
     }
+    _job: ClassVar[str]
     _suffixes: ClassVar[Collection[str]]
     _usual_rate: ClassVar[float] = 5e-4
     # Parameters that don't change the trained weights, so that a fit resumes across them.
     _cosmetic: ClassVar[Collection[str]] = ("callbacks", "checkpoint_dir", "verbose")
+    # Parameters and learned attributes that `_read` doesn't depend on.
+    _unread: ClassVar[Collection[str]] = (
+        *("callbacks", "checkpoint_dir", "devices", "on_error", "random_state", "verbose"),
+        *("history_", "skipped_"),
+    )
+    _files_a_task: ClassVar[int] = 1
 
     def fit(self, X: Any, y: Any = None, *, validation: pd.DataFrame | None = None) -> Self:
         """Train on a table of files and labels. If it fails, an earlier fit is left whole.
@@ -183,7 +214,11 @@ class Learner(Settings):
         table = self._labelled(X, y)
         run = self._begin(table, self._validation_table(validation))
         draft = type(self)(**self.get_params(deep=False))
-        draft._fit(run)
+        with mirrored_on(self.devices), no_batch_run():
+            draft._fit(run)
+            for name, value in draft.learned_state().items():
+                if isinstance(value, Trained) and replicas() > 1:  # back to plain variables
+                    draft.__dict__[name] = Trained(stored=value.stored())
         self.replace_learned(draft)
         if run.checkpoint:
             run.checkpoint.remove()
@@ -202,11 +237,14 @@ class Learner(Settings):
     @property
     def model_(self) -> keras.Model:
         """The trained Keras model. Changes to its weights show in the next prediction."""
-        _LENT.add(self._model)
-        return self._model
+        return self._trained.lend()
 
     @property
     def _model(self) -> keras.Model:
+        return self._trained.model
+
+    @property
+    def _trained(self) -> Trained:
         check_is_fitted(self)
         return vars(self)["model_"]
 
@@ -231,23 +269,48 @@ class Learner(Settings):
     ) -> None:
         """Read each file once, drop the rows of those that are skipped, and set ``skipped_``."""
         paths = list(dict.fromkeys(path for table in run.tables for path in table["path"]))
-        files = self._pass(paths, lambda path: (path, read(path)), "Checking files")
-        for path, content in files:
-            keep(path, content)
-        self._drop_skipped(run, files, [~t["path"].isin(files.skipped["path"]) for t in run.tables])
+        kept = (
+            content if isinstance(content, MediaError) else keep(path, content)
+            for path, content in zip(paths, attempts(read, paths), strict=True)
+        )
+        self.skipped_ = failures(self._gather(enumerate(kept), len(paths), "Checking files"))
+        run.keep([~table["path"].isin(self.skipped_["path"]) for table in run.tables])
 
-    def _drop_skipped(self, run: Run, files: FilePass[Any], readable: Sequence[Any]) -> None:
-        self.skipped_ = files.skipped
-        if not all(mask.any() for mask in readable):
-            raise InputError("Every file of a table was skipped, so nothing is left to use.")
-        run.table = run.table[readable[0]]
-        run.validation = None if run.validation is None else run.validation[readable[1]]
+    def _gather(self, outcomes: Iterable[Any], total: int, title: str, **how: Any) -> list[Any]:
+        how = {"on_error": self.on_error, "verbose": self.verbose, **how}
+        return gather(outcomes, total, title, **how)
 
-    def _pass(
-        self, items: Sequence[Any], read: Callable[[Any], Any], title: str, **options: Any
-    ) -> FilePass[Any]:
-        options = {"on_error": self.on_error, "verbose": self.verbose, **options}
-        return FilePass(items, read, title=title, **options)
+    def _read(
+        self, members: Sequence[Self], units: Sequence[Unit], verbose: int, strict: bool = False
+    ) -> Outcomes:
+        """For each unit in turn, what the members' networks make of it, or its error.
+
+        If ``strict``, only errors matter after the first one.
+        """
+        raise NotImplementedError
+
+    def _readings(
+        self, members: Sequence[Self], units: Sequence[Unit], title: str, **how: Any
+    ) -> list[Reading | None]:
+        """`_read`, through the `BatchRun` if there is one. A skipped file gives None."""
+        verbose, batch = how.get("verbose", self.verbose), ACTIVE.get()
+        strict = how.get("on_error", self.on_error) == "raise"
+        source: Any = (
+            batch.outcomes(members, units, verbose)
+            if batch
+            else self._read(members, units, verbose, strict)
+        )
+        with closing(source):
+            found = self._gather(source if batch else enumerate(source), len(units), title, **how)
+        return [None if isinstance(outcome, MediaError) else outcome for outcome in found]
+
+    def _reader(self) -> Self:
+        """A copy with only what `_read` depends on, to name readings by and to send to workers."""
+        reader = object.__new__(type(self))
+        reader.__dict__.update(
+            {k: v for k, v in self.stored_state().items() if k not in self._unread}
+        )
+        return reader
 
     def _freeze(self, backbone: Backbone) -> keras.KerasTensor | None:
         """Prepare the backbone for `_train`, and return the end of its frozen part."""
@@ -284,15 +347,16 @@ class Learner(Settings):
         self.history_: pd.DataFrame = history.set_axis(
             pd.RangeIndex(1, len(history) + 1, name="epoch")
         )
-        self.__dict__["model_"] = network.model
-        self.__dict__.pop("_compiled", None)
+        self.__dict__["model_"] = Trained(network.model)
         if self.callbacks:
-            _LENT.add(network.model)
+            self._trained.lend()
 
     def _run_loop(
         self, run: Run, network: Network, samples: Samples, validation: Samples | None, **plan: Any
     ) -> pd.DataFrame:
         """The fit's next phase. Our parameters fill in the fields of `Plan` that aren't given."""
+        from kagkeras.training.loop import Plan, train
+
         known: dict[str, Any] = vars(self) | {"batch_size": self._batch_size()} | plan
         known["seed"] = run.seed + run.phase
         known["checkpoint"] = run.checkpoint and run.checkpoint.of_phase(run.phase)
@@ -301,17 +365,12 @@ class Learner(Settings):
             network, samples, validation, Plan(**{f.name: known[f.name] for f in fields(Plan)})
         )
 
+    def _lead(self) -> Self:
+        """The estimator that does the work. An `Ensemble` answers with one that stands for it."""
+        return self
+
     def _engine(self) -> Engine:
-        """The compiled ``model_``. It is kept until the precision or any weight changes."""
-        weights = self._model.weights if self._model in _LENT else []
-        checksums = [zlib.crc32(np.ravel(weight.numpy()).data) for weight in weights]
-        key = (self._model, checksums, self.precision, self.batch_size)
-        if vars(self).get("_compiled", (None,))[0] != key:
-            engine = make_engine(
-                self._model, precision=self.precision, batch_size=self._batch_size()
-            )
-            self._compiled = (key, engine)
-        return self._compiled[1]
+        return self._trained.engine(self.precision, self._batch_size())
 
     def _validation_table(self, validation: Any) -> pd.DataFrame | None:
         (instance(pd.DataFrame, "a labelled table") | NONE).check("validation", validation)
@@ -340,7 +399,7 @@ class Learner(Settings):
         return {**super().stored_state(), "callbacks": None}
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {k: v for k, v in super().__getstate__().items() if k != "_compiled"}
+        state = super().__getstate__()
         # Used callbacks hold open files and the like.
         return {**state, "callbacks": None} if self.learned_state() else state
 

@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cache
 from queue import Queue
 from threading import Event
@@ -16,10 +16,23 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-@cache
+_limits: list[int | None] = [None]
+_available = cache(joblib.cpu_count)
+
+
 def cores() -> int:
     """The cores that this process may use, container limits included."""
-    return int(joblib.cpu_count())
+    return _limits[-1] or int(_available())
+
+
+@contextmanager
+def limited_to(count: int | None) -> Iterator[None]:
+    """For a while, `cores` gives this count, as a worker's share of the machine."""
+    _limits.append(count)
+    try:
+        yield
+    finally:
+        _limits.pop()
 
 
 def thread_map(

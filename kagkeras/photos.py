@@ -1,22 +1,34 @@
 """What the estimators that read photos share."""
 
+from __future__ import annotations
+
 import itertools
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from kagkeras.backend import keras
 from kagkeras.base import Estimator
+from kagkeras.batch import Outcomes, Unit
+from kagkeras.errors import MediaError
 from kagkeras.learner import Learner, Run
-from kagkeras.media.images import SUFFIXES, Box, central_square, read_image, read_parts, resize
+from kagkeras.media.checking import attempts, failures, readable
+from kagkeras.media.images import (
+    SUFFIXES,
+    Box,
+    central_square,
+    read_image,
+    read_parts,
+    reading_size,
+    resize,
+)
 from kagkeras.media.photo_cache import PhotoCache
 from kagkeras.media.views import VIEWS, view
-from kagkeras.parallel import fan_out
 from kagkeras.runtime.engine import Engine
 from kagkeras.settings import Rule, integer
 from kagkeras.training.augment import AUGMENT, Augmentation, augmented, chosen
@@ -47,6 +59,7 @@ class PhotoLearner(Learner):
         "augment": AUGMENT,
     }
     _suffixes: ClassVar[Collection[str]] = SUFFIXES
+    _files_a_task: ClassVar[int] = 256
 
     def _photos(self, table: pd.DataFrame) -> list[Photo]:
         """Each row's file, and the part of it to read."""
@@ -61,46 +74,57 @@ class PhotoLearner(Learner):
     def _check_photos(self, run: Run, cache: PhotoCache) -> list[tuple[pd.DataFrame, list[str]]]:
         """Each table's readable rows, with the paths to train from. Sets ``skipped_``."""
         photos = [photo for table in run.tables for photo in self._photos(table)]
-        files = self._pass(photos, lambda photo: cache.add(*photo), "Checking photos")
-        working = iter(list(files))
-        self._drop_skipped(
-            run, files, np.split(files.readable, [len(run.table)])[: len(run.tables)]
-        )
+        added = attempts(lambda photo: cache.add(*photo), photos)
+        files = self._gather(enumerate(added), len(photos), "Checking photos")
+        self.skipped_, working = failures(files), itertools.compress(files, readable(files))
+        run.keep(np.split(readable(files), [len(run.table)])[: len(run.tables)])
         return [(table, [next(working) for _ in range(len(table))]) for table in run.tables]
 
-    def _inputs(self, pixels: np.ndarray) -> list[np.ndarray]:
+    def _inputs(self, pixels: np.ndarray, size: int) -> list[np.ndarray]:
         """The views of a photo that a prediction averages."""
-        square = resize(pixels, *self._model.input_shape[1:3])
+        square = resize(pixels, size, size)
         return [view(square, number) for number in self._views()]
 
     def _outputs(
         self,
-        members: Sequence["PhotoLearner"],
+        members: Sequence[Self],
         photos: Sequence[Sequence[Photo]],
         title: str = "Predicting",
-        **options: Any,
+        **how: Any,
     ) -> list[np.ndarray]:
         """Each member's output for its part of each file, averaged over views; NaN if skipped."""
-        engines = [member._engine() for member in members]
-        least = [member._model.input_shape[1] * 3 // 2 for member in members]
-
-        def read(row: Sequence[Photo]) -> list[list[np.ndarray]]:
-            parts = read_parts(
-                row[0][0], [(box, n) for (_, box), n in zip(row, least, strict=True)]
-            )
-            return [member._inputs(part) for member, part in zip(members, parts, strict=True)]
-
-        def run(number: int, files: Iterator[list[list[np.ndarray]]]) -> list[np.ndarray]:
-            return list(mean_over_views(engines[number], (views[number] for views in files)))
-
-        files = self._pass(list(zip(*photos, strict=True)), read, title, **options)
-        results = fan_out(files, [partial(run, number) for number in range(len(members))])
-        tables = []
-        for member, found in zip(members, results, strict=True):
-            outputs = np.full((len(photos[0]), member._model.output_shape[-1]), np.nan, np.float32)
-            outputs[files.readable] = np.reshape(found, (len(found), outputs.shape[1]))
-            tables.append(outputs)
+        units = [(row[0][0], tuple(box for _, box in row)) for row in zip(*photos, strict=True)]
+        readings, tables = self._readings(members, units, title, **how), []
+        for number, member in enumerate(members):
+            any_one = next((reading[number] for reading in readings if reading), None)
+            shape = member._engine().output_shape if any_one is None else any_one.shape
+            blank = np.full(shape, np.nan, np.float32)
+            rows = [reading[number] if reading else blank for reading in readings]
+            tables.append(np.array(rows, np.float32).reshape(len(rows), *shape))
         return tables
+
+    def _read(
+        self, members: Sequence[Self], units: Sequence[Unit], verbose: int, strict: bool = False
+    ) -> Outcomes:
+        engines = [member._engine() for member in members]
+        sizes = [engine.input_shape[0] for engine in engines]
+
+        def load(unit: Unit) -> dict[int, list[np.ndarray]]:
+            parts = read_parts(unit[0], list(zip(unit[1], map(reading_size, sizes), strict=True)))
+            return {n: member._inputs(parts[n], sizes[n]) for n, member in enumerate(members)}
+
+        def outputs(number: int, files: Iterable[Any]) -> Iterator[np.ndarray]:
+            # Popped, since tee holds on to dozens of files.
+            photos = (views.pop(number) for views in files if not isinstance(views, MediaError))
+            return mean_over_views(engines[number], photos)
+
+        with closing(attempts(load, units)) as loaded:
+            files, *copies = itertools.tee(loaded, 1 + len(members))
+            streams = list(itertools.starmap(outputs, enumerate(copies)))
+            for file in files:
+                if strict and isinstance(file, MediaError):
+                    copies, streams = [], []
+                yield file if isinstance(file, MediaError) else [next(s) for s in streams]
 
 
 class PhotoEstimator(PhotoLearner, Estimator):

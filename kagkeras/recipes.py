@@ -18,7 +18,7 @@ _WHOLE_NETWORK: dict[str, Any] = {
     "freeze_batch_norm": False,
     "freeze_depthwise": False,
 }
-_ENSEMBLES_OWN = ("weights", "normalise", "postprocessor", "random_state")
+_ENSEMBLES_OWN = ("weights", "normalise", "postprocessor", "n_jobs", "random_state")
 _B3, _B4 = "tf_efficientnet_b3.ns_jft_in1k", "tf_efficientnet_b4.ns_jft_in1k"
 _SE_RESNEXT_101, _VIT = "seresnext101_32x4d.gluon_in1k", "vit_base_patch16_384.orig_in21k_ft_in1k"
 _PASSES = (0.15, 0.2, 0.25, 0.3, 0.35)

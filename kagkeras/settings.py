@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 from sklearn.base import BaseEstimator
 
+from kagkeras.backend import is_keras
 from kagkeras.errors import InputError
 
 
@@ -65,6 +66,10 @@ def instance(kind: type | tuple[type, ...], expected: str) -> Rule:
     return Rule(expected, lambda v: isinstance(v, kind))
 
 
+def keras_instance(kind: str, expected: str) -> Rule:
+    return Rule(expected, lambda v: is_keras(v, kind))
+
+
 def list_of(kind: type, expected: str) -> Rule:
     return Rule(
         f"a list of {expected}",
@@ -89,6 +94,7 @@ def dict_of(item: Rule) -> Rule:
 NONE = one_of(None)
 AUTO = one_of("auto")
 FLAG = one_of(True, False)
+JOBS = Rule("a number of workers", lambda v: v != 0 and integer(-(10**6)).accepts(v)) | NONE
 PATH = instance((str, os.PathLike), "a path")
 
 

@@ -1,9 +1,16 @@
+import os
+
 import pytest
 
 from tests.animals import tinted_animals, tiny_cropper, tiny_matcher, white_squares
 from tests.helpers import tinted_photos, tiny_classifier
 from tests.sounds import easy_recordings, tiny_detector
 from tests.videos import flashes, tiny_spotter
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["KAGKERAS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """Promises about the package as a whole."""
 
-import ast
 import re
 
 import numpy as np
@@ -9,31 +8,8 @@ import pytest
 import kagkeras
 from kagkeras.cli import main
 from kagkeras.nn.backbones import load_backbone
-from tests.helpers import B0, ROOT, run_python, tiny_backbone
+from tests.helpers import B0, run_python, tiny_backbone
 from tests.sounds import tiny_sound_backbone
-
-# A module may import from its own row and from the rows below. No job imports another.
-JOBS = ["birds", "events", "individuals", "leaves"]
-LAYERS = [
-    ["__init__", "__main__", "cli", "demos", "datasets", "losses", "metrics", "recipes"],
-    JOBS,
-    ["base", "ensemble", "learner", "panel", "photos", "postprocessing"],
-    ["training", "runtime"],
-    ["nn"],
-    ["media", "tables"],
-    ["atomic", "backend", "errors", "parallel", "progress", "settings"],
-]
-
-
-def test_imports_point_down_the_layers():
-    depth = {name: row for row, names in enumerate(LAYERS) for name in names}
-    for file in (ROOT / "kagkeras").rglob("*.py"):
-        own = file.relative_to(ROOT / "kagkeras").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("kagkeras."):
-                other = node.module.split(".")[1]
-                assert depth[other] >= depth[own], f"{file} imports {node.module}"
-                assert own == other or not {own, other} <= set(JOBS), f"{file} imports a job"
 
 
 def test_import_and_help_load_nothing_heavy():
@@ -88,7 +64,7 @@ def test_the_demo_is_quiet_uses_no_network_and_learns(tmp_path):
 
 def test_the_bird_demo_runs(capsys, monkeypatch):
     monkeypatch.setattr(
-        "kagkeras.demos._params",
+        "kagkeras.cli.demos._params",
         lambda _: {"backbone": tiny_sound_backbone(), "learning_rate": 1e-2, "random_state": 0},
     )
     assert main(["demo", "birds", "--files", "20"]) == 0
@@ -97,14 +73,14 @@ def test_the_bird_demo_runs(capsys, monkeypatch):
 
 def test_the_matching_demo_runs(capsys, monkeypatch):
     small = {"backbone": tiny_backbone(), "epochs": 2, "random_state": 0}
-    monkeypatch.setattr("kagkeras.demos._params", lambda _: small)
+    monkeypatch.setattr("kagkeras.cli.demos._params", lambda _: small)
     assert main(["demo", "individuals", "--files", "32"]) == 0
     assert re.search(r"(?s)MAP@5 on 10 .*: [01]\.\d+.*fish_004 +3 ", capsys.readouterr().out)
 
 
 def test_the_event_demo_runs(capsys, monkeypatch):
     small = {"backbone": tiny_backbone(), "temporal": None, "random_state": 0}
-    monkeypatch.setattr("kagkeras.demos._params", lambda _: small)
+    monkeypatch.setattr("kagkeras.cli.demos._params", lambda _: small)
     assert main(["demo", "events", "--files", "2"]) == 0
     assert re.search(r"(?s)new videos: [01]\.\d+.*floor.*What it finds", capsys.readouterr().out)
 

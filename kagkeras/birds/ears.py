@@ -1,5 +1,7 @@
 """What turns a window of sound into the network's input: a front end, or a pretrained embedder."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import threading
@@ -16,7 +18,7 @@ from kagkeras.birds import front_end
 from kagkeras.birds.front_end import FrontEnd
 from kagkeras.errors import InputError, KagkerasError, WeightsError
 from kagkeras.parallel import cores
-from kagkeras.runtime.engine import make_engine
+from kagkeras.runtime.engine import make_engine, remembered_engine
 
 # A model file doesn't state its sample rate, but its input length gives it away.
 _RATES = {144_000: 48_000, 160_000: 32_000}
@@ -44,9 +46,13 @@ def spectrogram_ear(settings: FrontEnd) -> Ear:
 
 @lru_cache(maxsize=8)
 def _spectrogram_ear(kind: type, params: tuple[tuple[str, Any], ...]) -> Ear:
-    model = kind(**dict(params)).model()
-    engine = make_engine(model, precision="float32", batch_size=8)
-    return Ear(front_end.RATE, front_end.SECONDS, engine.run, lambda: (model, None))
+    settings = kind(**dict(params))
+    if kind.__module__ == front_end.__name__:
+        name = repr([kind.__name__, params])
+        engine = remembered_engine(name, settings.model, precision="float32", batch_size=8)
+    else:  # a user's own, whose code may have changed
+        engine = make_engine(settings.model(), precision="float32", batch_size=8)
+    return Ear(front_end.RATE, front_end.SECONDS, engine.run, lambda: (settings.model(), None))
 
 
 def is_embedder(backbone: Any) -> bool:

@@ -1,45 +1,36 @@
 """BirdCallDetector."""
 
+from __future__ import annotations
+
 import contextlib
-import dataclasses
-import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import field
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
 
 from kagkeras.base import Estimator
 from kagkeras.birds import ears, labels
 from kagkeras.birds.export import waveform_signature
-from kagkeras.birds.front_end import BANDS, FRAMES, PCEN, FrontEnd
-from kagkeras.birds.listening import Hearer, listen, score_table
-from kagkeras.birds.network import detector, embedding_input, picture_input
+from kagkeras.birds.front_end import PCEN, FrontEnd
+from kagkeras.birds.listening import Hearer, listen
 from kagkeras.birds.postprocess import CallFilter, TooFewLabelsError
 from kagkeras.birds.prior import whereabouts
-from kagkeras.birds.samples import CallSamples, Listener, refuse_no_contrast
+from kagkeras.birds.samples import refuse_no_contrast
 from kagkeras.birds.timeline import Timeline
+from kagkeras.detecting import Detector, Rows
 from kagkeras.errors import InputError, WeightsError
 from kagkeras.learner import Run
 from kagkeras.media import audio
-from kagkeras.media.audio_cache import AudioCache
-from kagkeras.nn.backbones import Backbone, build_backbone
-from kagkeras.nn.layers import Tensor
 from kagkeras.runtime.export import Signature
 from kagkeras.settings import FLAG, NONE, Rule, instance, integer, number, tuple_of
 from kagkeras.tables.scores import ScoreBlocks
-from kagkeras.tables.splitting import hold_out
-from kagkeras.training.loop import Network
-
-_EPOCHS, _LEAST_STEPS, _MOST_EPOCHS = 16, 200, 60
-# The last part of training, which takes in the held-out files: its share of the epochs and rate.
-_LAST_SHARE, _LAST_RATE = 0.3, 0.5
 
 
-class BirdCallDetector(Estimator):
+class BirdCallDetector(Detector):
     """Find species in recordings of any length.
 
     ``fit`` takes a table with ``path`` and ``label``, and optionally ``secondary_labels``,
@@ -113,6 +104,9 @@ class BirdCallDetector(Estimator):
         "postprocessor": instance(CallFilter, "a CallFilter"),
     }
     _job: ClassVar[str] = "birds"
+    _times: ClassVar[Sequence[str]] = ("start", "end")
+    _doing: ClassVar[str] = "Listening"
+    _files_a_task: ClassVar[int] = 4
     _suffixes: ClassVar[Collection[str]] = audio.SUFFIXES
     _cosmetic: ClassVar[Collection[str]] = (*Estimator._cosmetic, "one_pass")
 
@@ -140,87 +134,26 @@ class BirdCallDetector(Estimator):
         self._training_records(table)
 
     def _pooled(self, table: pd.DataFrame | None) -> dict[str, Any]:
-        seen = pd.concat([member.labels_seen_ for member in self._panel.members]).drop_duplicates()
-        state = super()._pooled(table) | {"labels_seen_": seen.reset_index(drop=True)}
+        state = super()._pooled(table)
         state["learned_"] |= {} if table is None else self._training_records(table)
         return state
 
     def _fit(self, run: Run) -> None:
-        self._set_classes(run.table, run.validation)
-        labels.warn_without_background(run.table)
-        self.hearing_ = self._choose_hearing()
-        start, backbone, frozen = self._backbone(run.seed)
-        sound = AudioCache(audio.AudioReader(self._ear().rate, self.channel))
-        self._check_files(run, sound.check, lambda _, checked: sound.keep(*checked))
-        table, validation = run.table, run.validation
-        self._set_classes(table, validation)
-        self.labels_seen_ = table[["path", "start", "end", "label"]].reset_index(drop=True)
-        self.learned_ = self._training_records(table)
-        network = detector(
-            start,
-            backbone,
-            frozen,
-            len(self.classes_),
-            sharpness=float(self.sharpness),
-            dropout=self.dropout,
-            batch_size=self.batch_size,
-            seed=run.seed,
-        )
-        listener = Listener(sound, self._ear(), on_grid="sha256" in self.hearing_)
-        self._train_and_calibrate(run, network, listener, table, validation)
+        from kagkeras.birds.fitting import fit_detector
 
-    def _train_and_calibrate(
-        self,
-        run: Run,
-        network: Network,
-        listener: Listener,
-        table: pd.DataFrame,
-        validation: pd.DataFrame | None,
-    ) -> None:
-        """Train without the held-out files, set thresholds on them, and finish on everything."""
-
-        def samples(rows: pd.DataFrame, **options: Any) -> CallSamples:
-            files = labels.spans_by_file(rows, self.classes_, keep_new=False)
-            for path, spans in files.items():
-                labels.refuse_late_labels(path, spans, listener.audio.lengths[path] / listener.rate)
-            steps = network.model.output_shape[1]
-            return CallSamples(files=files, listener=listener, steps=steps, **options)
-
-        options = {name: getattr(self, name) for name in ("first_seconds", "balance", "mixing")}
-        everything = samples(table, **options)
-        steps = -(-len(everything) // self.batch_size)
-        epochs = self._epochs(int(np.clip(_LEAST_STEPS // steps, _EPOCHS, _MOST_EPOCHS)))
-        held, last = np.zeros(len(table), bool), 0
-        if validation is None:
-            held = hold_out(table, self.group_column, self.holdout, run.seed)
-            validation = table[held] if held.any() else None
-            last = round(_LAST_SHARE * epochs) if held.any() and self.train_on_holdout else 0
-        watched = None if validation is None else samples(validation)
-        self._train(run, network, samples(table[~held], **options), watched, epochs - last)
-        if validation is not None:
-            # The prior, too, must not have seen the held-out files.
-            blind = self.postprocessor.filled(self._training_records(table[~held]))
-            with contextlib.suppress(TooFewLabelsError):
-                self.learned_ |= blind.learn(self._scores(validation).table(), validation)
-        if last:
-            self._train(run, network, everything, None, last, rate=_LAST_RATE)
+        self.hearing_: dict[str, Any]
+        self.labels_seen_: pd.DataFrame
+        fit_detector(self, run)
 
     def _member_scores(self, members: Sequence[Self], table: pd.DataFrame) -> list[ScoreBlocks]:
-        # What post-processing would refuse is refused now, not after hours of listening.
-        whereabouts([], table)
-        self.postprocessor_.check_classes(self.classes_)
-        paths, stop = list(table["path"].unique()), threading.Event()
+        whereabouts([], table)  # a bad date is refused before hours of listening
+        return super()._member_scores(members, table)
+
+    def _scanner(
+        self, members: Sequence[Self], stop: Event, verbose: int
+    ) -> Callable[[str], list[Rows]]:
         hearers = [Hearer(m._ear(), m._engine(), m._timeline(), m.channel) for m in members]
-        files = self._pass(
-            paths, partial(listen, hearers, stop, self.verbose), "Listening", stop=stop
-        )
-        results = files.by_row()
-        return [
-            ScoreBlocks.of(
-                score_table(paths, [rows and rows[number] for rows in results], member._columns())
-            )
-            for number, member in enumerate(members)
-        ]
+        return partial(listen, hearers, stop, verbose)
 
     def _metric(self, scores: ScoreBlocks, table: pd.DataFrame) -> float:
         labels.refuse_partly_seen(self.labels_seen_, table)
@@ -243,13 +176,6 @@ class BirdCallDetector(Estimator):
             labels.spans_by_file(validation, self.classes_)
             whereabouts([], validation)
 
-    def _choose_hearing(self) -> dict[str, Any]:
-        """What the network's input is made by. It is fixed at ``fit``, whatever is set later."""
-        if not ears.is_embedder(self.backbone):
-            return {"front_end": dataclasses.replace(self.front_end)}
-        path = Path(self.backbone).expanduser().absolute()
-        return {"path": path, "sha256": ears.embedder_hash(path)}
-
     def _ear(self) -> ears.Ear:
         if "front_end" in self.hearing_:
             return ears.spectrogram_ear(self.hearing_["front_end"])
@@ -265,19 +191,6 @@ class BirdCallDetector(Estimator):
     def _timeline(self) -> Timeline:
         ear = self._ear()
         return Timeline(ear.rate, ear.seconds, self.one_pass, float(self.sharpness))
-
-    def _backbone(self, seed: int) -> tuple[Tensor, Backbone, Tensor | None]:
-        """The network's input, the backbone on it, and the end of its frozen part."""
-        if "front_end" not in self.hearing_:
-            silence = np.zeros(self._timeline().length, np.float32)
-            backbone = embedding_input(len(next(self._ear().hear([silence]))))
-            self._freeze(backbone)
-            return backbone.pixels, backbone, None
-        start, pixels = picture_input(BANDS, FRAMES, self.image_size)
-        backbone = build_backbone(self.backbone, pixels, seed=seed)
-        if len(backbone.stages) > 1:  # the time saved is better spent on more epochs
-            backbone.general_stages += 1
-        return start, backbone, self._freeze(backbone)
 
     def _training_records(self, table: pd.DataFrame) -> dict[str, Any]:
         """Where and when each species was recorded. Sites may be secret, so only on request."""

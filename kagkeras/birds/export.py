@@ -3,6 +3,8 @@
 It mirrors `media.audio.windows` and `Timeline.rows`, and the tests hold it to them.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 from kagkeras.backend import tf

@@ -14,7 +14,7 @@ from kagkeras.birds.timeline import ROW_SECONDS
 from kagkeras.errors import InputError, naming, some
 from kagkeras.media.audio import SUFFIXES
 from kagkeras.tables.cells import File, bare, column_name, read_cells, read_text, resolved
-from kagkeras.tables.checking import column
+from kagkeras.tables.checking import column, common_folder
 from kagkeras.tables.competitions import birdclef_name, birdclef_recordings, birdclef_rows
 from kagkeras.tables.formulas import escaped, unescaped
 from kagkeras.tables.values import numbers
@@ -99,11 +99,13 @@ def write_raven(
     folder: File,
     *,
     recordings: Iterable[File] = (),
+    root: File | None = None,
     channel: int | None = None,
 ) -> list[Path]:
     """Write a selection table for each recording that has detections, and return their paths.
 
-    Any other ``recordings`` get an empty table. ``channel`` is the detector's, counted from 0.
+    Any other ``recordings`` get an empty table. The folders below ``root``, by default the one that
+    all recordings share, are mirrored. ``channel`` is the detector's, counted from 0.
     """
 
     def lines(rows: pd.DataFrame) -> Iterator[list[object]]:
@@ -113,22 +115,26 @@ def write_raven(
             score, recording = f"{getattr(row, 'score', 1):.4f}", Path(row.path).absolute()
             yield [number, "Spectrogram 1", (channel or 0) + 1, *box, row.label, score, recording]
 
-    return _write_each(detections, recordings, folder, ".Table.1.selections.txt", lines)
+    return _write_each(detections, recordings, root, folder, ".Table.1.selections.txt", lines)
 
 
 def write_audacity(
-    detections: pd.DataFrame, folder: File, *, recordings: Iterable[File] = ()
+    detections: pd.DataFrame,
+    folder: File,
+    *,
+    recordings: Iterable[File] = (),
+    root: File | None = None,
 ) -> list[Path]:
     """Write a label track for each recording that has detections, and return their paths.
 
-    Any other ``recordings`` get an empty track.
+    Any other ``recordings`` get an empty track. ``root`` is as for `write_raven`.
     """
 
     def lines(rows: pd.DataFrame) -> Iterator[list[object]]:
         for row in rows.itertuples():
             yield [f"{row.start:.6f}", f"{row.end:.6f}", row.label]
 
-    return _write_each(detections, recordings, folder, ".labels.txt", lines)
+    return _write_each(detections, recordings, root, folder, ".labels.txt", lines)
 
 
 def write_birdclef(detections: pd.DataFrame, scores: pd.DataFrame, path: File) -> None:
@@ -159,6 +165,7 @@ def write_birdclef(detections: pd.DataFrame, scores: pd.DataFrame, path: File) -
 def _write_each(
     detections: pd.DataFrame,
     recordings: Iterable[File],
+    root: File | None,
     folder: File,
     ending: str,
     lines: Callable[[pd.DataFrame], Iterator[list[object]]],
@@ -170,7 +177,9 @@ def _write_each(
         **dict(iter(detections.groupby("path", sort=False))),
     }
     files = {Path(os.path.abspath(name)): rows for name, rows in named.items()}  # noqa: PTH100
-    root = os.path.commonpath([file.parent for file in files]) if files else ""
+    root = Path(common_folder(files) if root is None else root).expanduser().absolute()
+    if outside := [file for file in files if root not in file.parents]:
+        raise InputError(f"root: {some(outside)} is not below {root}.")
     texts: dict[Path, str] = {}
     for file, rows in files.items():
         target = Path(file.parent.relative_to(root), file.stem + ending)

@@ -3,6 +3,8 @@
 Each window is treated on its own, so training, streaming and export all see the same picture.
 """
 
+from __future__ import annotations
+
 from functools import cache
 from typing import Any, ClassVar
 
@@ -10,8 +12,9 @@ import numpy as np
 
 from kagkeras.backend import keras, ops
 from kagkeras.errors import InputError
-from kagkeras.nn.layers import Tensor
 from kagkeras.settings import Rule, Settings, number
+
+Tensor = Any
 
 RATE, SECONDS = 32_000, 5
 FFT, HOP, BANDS = 1024, 320, 128

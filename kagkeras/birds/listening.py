@@ -10,17 +10,14 @@ from threading import Event
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from kagkeras.birds.ears import Ear
 from kagkeras.birds.timeline import Timeline
+from kagkeras.detecting import Rows
 from kagkeras.media import audio
 from kagkeras.parallel import fan_out
 from kagkeras.progress import progress
 from kagkeras.runtime.engine import Engine
-
-# The edges of a recording's rows, and their scores.
-Rows = tuple[np.ndarray, np.ndarray]
 
 
 class Hearer(NamedTuple):
@@ -57,19 +54,5 @@ def _rows(hearer: Hearer, verbose: int, path: str, blocks: Iterator[np.ndarray])
     total = math.ceil(audio.stated_duration(path) * ear.rate / timeline.hop) if verbose else 0
     outputs, title = engine.run(ear.hear(sounds())), Path(path).name[-15:]
     logits = list(progress(outputs, total=total, title=title, verbose=verbose, leave=False))
-    return timeline.rows(np.array(ends), np.stack(logits))
-
-
-def score_table(
-    paths: Sequence[str], found: Sequence[Rows | None], classes: pd.Index
-) -> pd.DataFrame:
-    """A skipped recording, which is None, gets one row of NaN."""
-    nothing = (np.array([0, np.nan]), np.full((1, len(classes)), np.nan, np.float32))
-    results = [rows or nothing for rows in found]
-    index = {
-        "path": np.repeat(np.array(paths, object), [len(rows) for _, rows in results]),
-        "start": np.concatenate([[], *(edges[:-1] for edges, _ in results)]),
-        "end": np.concatenate([[], *(edges[1:] for edges, _ in results)]),
-    }
-    values = np.concatenate([nothing[1][:0], *(rows for _, rows in results)])
-    return pd.DataFrame(values, pd.MultiIndex.from_frame(pd.DataFrame(index)), classes)
+    edges, scores = timeline.rows(np.array(ends), np.stack(logits))
+    return np.c_[edges[:-1], edges[1:]], scores

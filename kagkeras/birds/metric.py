@@ -46,6 +46,14 @@ def _f1(hits: np.ndarray, true: np.ndarray, found: np.ndarray) -> np.ndarray:
     return np.where(true + found > 0, 2 * hits / np.maximum(1, true + found), 1.0)
 
 
+def precision_and_recall(truth: np.ndarray, found: np.ndarray, classes: Any) -> pd.DataFrame:
+    """For each class, from matrices as in `f1_by_row`, with how often it is ``present``."""
+    present, found = (part[:, : len(classes)] for part in (truth > 0, found & (truth != 0)))
+    hits = pd.Series((present & found).sum(axis=0), classes)
+    shares = {"precision": hits / found.sum(axis=0), "recall": hits / present.sum(axis=0)}
+    return pd.DataFrame({**shares, "present": present.sum(axis=0)})
+
+
 def species_average_precision(
     truth: pd.DataFrame, scores: pd.DataFrame, *, exhaustive: bool = False
 ) -> pd.Series:

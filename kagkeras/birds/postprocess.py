@@ -141,9 +141,12 @@ class CallFilter(Postprocessor):
     def f1(self, scores: pd.DataFrame, table: pd.DataFrame) -> float:
         """The row-wise F1 of the detections, on the time that the labels speak for."""
         judged = judge(scores, table)
+        return float(f1_by_row(judged.truth, judged.best(self.heard(scores, table))).mean())
+
+    def heard(self, scores: pd.DataFrame, table: pd.DataFrame | None) -> pd.DataFrame:
+        """For each row and species of a score table, whether it is detected."""
         distances = self._distances(scores, whereabouts(_paths(scores), table))
-        found = judged.best(self._adjusted(scores, distances) >= self._levels(scores.columns))
-        return float(f1_by_row(judged.truth, found).mean())
+        return self._adjusted(scores, distances) >= self._levels(scores.columns)
 
     def check_classes(self, classes: Collection[Any]) -> None:
         """Raise `InputError` if a parameter names a species that the model doesn't know."""

@@ -19,7 +19,7 @@ from kagkeras.learner import Learner, fitted_part, unwrapped
 from kagkeras.panel import Panel
 from kagkeras.postprocessing import Postprocessor
 from kagkeras.runtime import modelfile
-from kagkeras.settings import AUTO, FLAG, NONE, Rule, Settings, integer, number, tuple_of
+from kagkeras.settings import AUTO, FLAG, JOBS, NONE, Rule, Settings, integer, number, tuple_of
 
 
 def _offers(name: str) -> Callable[["Ensemble"], bool]:
@@ -43,6 +43,8 @@ class Ensemble(Settings):
         Give each estimator's logits the same level and spread, as measured on held-out scores.
     postprocessor : Postprocessor or None
         None takes the first estimator's. Its ``"auto"`` values are learned on held-out scores.
+    n_jobs : int or None
+        How many members are fitted at once, as in joblib, whose back end may be a cluster.
     on_error, verbose : as for the members, or None to leave theirs.
     random_state : int, RandomState or None
         Seeds the folds, and the members that have no seed of their own.
@@ -68,6 +70,7 @@ class Ensemble(Settings):
     weights: Sequence[float] | Literal["auto"] | None = field(default=None, kw_only=False)
     normalise: bool = False
     postprocessor: Postprocessor | None = None
+    n_jobs: int | None = None
     on_error: Literal["raise", "skip"] | None = None
     random_state: int | np.random.RandomState | None = None
     verbose: int | None = None
@@ -88,6 +91,7 @@ class Ensemble(Settings):
         )
         | NONE,
         "normalise": FLAG,
+        "n_jobs": JOBS,
         "on_error": Learner._rules["on_error"] | NONE,
         "random_state": Learner._rules["random_state"],
         "verbose": Learner._rules["verbose"] | NONE,

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from kagkeras.ensemble.folds import HeldOut, Split, StoredScores, averaged, make_splits
+from kagkeras.ensemble.members import fit_members
 from kagkeras.ensemble.resuming import Progress
 from kagkeras.errors import InputError, naming
 from kagkeras.learner import fitted_part, unwrapped
@@ -36,15 +36,14 @@ def fit_ensemble(ensemble: "Ensemble", X: Any, y: Any, validation: Any) -> None:
         estimators = list(map(unwrapped, ensemble.estimators))
         splits = make_splits(ensemble.cv, table, estimators, progress.seed)
 
-    folds, held = [], []
     parts: list[Any] = splits or [(slice(None), None)]
-    for number, (train, test) in enumerate(parts):
-        rows = None if table is None else table.iloc[train]
-        folds.append(_fit_members(ensemble, rows, validation, progress, number * count))
-        if table is not None and test is not None:
-            held.append(_held_out(folds[-1], range(count), first._labelled(table.iloc[test], None)))
-            for member in folds[-1]:
-                member._take_in(table.iloc[np.setdiff1d(np.arange(len(table)), train)])
+    rows = [None if table is None else table.iloc[train] for train, _ in parts]
+    folds, held = fit_members(ensemble, rows, validation, progress), []
+    for members, (train, test) in zip(folds, splits, strict=False):
+        assert table is not None
+        held.append(_held_out(members, range(count), first._labelled(table.iloc[test], None)))
+        for member in members:
+            member._take_in(table.iloc[np.setdiff1d(np.arange(len(table)), train)])
     ensemble.members_ = [member for members in folds for member in members]
     ensemble.weights_, ensemble.scales_ = np.full(count, 1 / count), None
     ensemble.weights_, ensemble.shared_, ensemble.learned_ = ensemble._weights(), {}, {}
@@ -95,31 +94,6 @@ def _training_table(ensemble: "Ensemble", X: Any, y: Any) -> pd.DataFrame:
         with naming(f"estimators[{number}]"):
             peers.append(member.set_params(**member._from_peers(peers)))
     return table
-
-
-def _fit_members(
-    ensemble: "Ensemble", rows: Any, validation: Any, progress: Progress, done: int
-) -> list[Any]:
-    members: list[Any] = []
-    for number, estimator in enumerate(ensemble.estimators):
-        if fitted := fitted_part(estimator):
-            members.append(fitted._twin(**ensemble._overrides()))
-            continue
-        member = clone(unwrapped(estimator)).set_params(**ensemble._overrides())
-        if member.random_state is None:
-            member.random_state = (progress.seed + done + number) % 2**32
-        # Values by class serve the ensemble's post-processing, and a fold may lack a class.
-        by_class = [
-            k for k, v in member.postprocessor.get_params(deep=False).items() if type(v) is dict
-        ]
-        member.postprocessor.set_params(**dict.fromkeys(by_class, "auto"))
-        member.set_params(**member._from_peers(members))
-        usable = None if validation is None else member._judgeable(validation, rows)
-        with naming(f"estimators[{number}]"):
-            members.append(
-                progress.member(done + number, partial(member.fit, rows, validation=usable))
-            )
-    return members
 
 
 def _held_out(members: list[Any], origins: Any, table: pd.DataFrame) -> HeldOut:

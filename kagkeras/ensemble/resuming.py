@@ -1,13 +1,13 @@
 """What a killed ensemble needs in order to go on: its seed, and the members that are done."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from kagkeras.base import load
 from kagkeras.learner import seed_from, unwrapped
-from kagkeras.training.checkpoint import Checkpoint, fingerprint
+from kagkeras.runtime.fingerprint import fingerprint
+from kagkeras.training.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     from kagkeras.ensemble.estimator import Ensemble
@@ -27,16 +27,14 @@ class Progress:
         self.seed = self.seed if begun is None else begun
         self._checkpoint.save(self.seed, [], [])
 
-    def member(self, number: int, fit: Callable[[], Any]) -> Any:
-        """The member of this number from an earlier run, or else what ``fit`` makes."""
-        if self._checkpoint is None:
-            return fit()
-        file = self._checkpoint.beside(f"member-{number}.kagkeras")
-        if file.exists():
-            return load(file)
-        member = fit()
-        member.save(file)
-        return member
+    def kept(self, number: int) -> Any:
+        """The member of this number from an earlier run, or None."""
+        file = self._checkpoint and self._checkpoint.beside(f"member-{number}.kagkeras")
+        return load(file) if file and file.exists() else None
+
+    def keep(self, number: int, member: Any) -> None:
+        if self._checkpoint:
+            member.save(self._checkpoint.beside(f"member-{number}.kagkeras"))
 
     def finish(self) -> None:
         if self._checkpoint:

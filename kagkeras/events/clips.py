@@ -3,14 +3,13 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from kagkeras.errors import InputError
 from kagkeras.events.formats import checked
-from kagkeras.media.video import Frame, Painter, frames
+from kagkeras.media.video import Painter, between
 from kagkeras.media.video_writing import write_video
 from kagkeras.settings import number
 
@@ -26,7 +25,7 @@ def cut_clips(
     number(0).check("after", after)
     events, clips = checked(events), []
     for row, path, time, name in events[["path", "time", "event"]].itertuples():
-        around = _between(path, max(0, time - before), time + after)
+        around = between(path, max(0, time - before), time + after)
         first = next(around, None)
         if first is None:
             raise InputError(f"Row {row} is at {time:g} s, after the end of {path}.")
@@ -38,16 +37,3 @@ def cut_clips(
         paint = Painter(None, colour=True)
         write_video(clips[-1], ((f.time, paint(f)) for f in itertools.chain([first], around)))
     return events.assign(clip=[str(clip) for clip in clips])
-
-
-def _between(path: str, start: float, end: float) -> Iterator[Frame]:
-    """The frames that are on screen at some time from ``start`` to ``end``."""
-    last = None
-    for frame in frames(path, start):
-        if last is not None and frame.time > start + 1e-6:
-            yield last
-        if frame.time > end + 1e-6:
-            return
-        last = frame
-    if last is not None and last.time > start - 0.5:
-        yield last

@@ -1,5 +1,7 @@
 """FrameEventDetector."""
 
+from __future__ import annotations
+
 import itertools
 import math
 import threading
@@ -8,51 +10,46 @@ from contextlib import closing
 from dataclasses import field
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.utils.validation import check_is_fitted
 
-from kagkeras.backend import keras, ops
-from kagkeras.base import Estimator
+from kagkeras.backend import keras
+from kagkeras.detecting import Detector, Rows
 from kagkeras.errors import InputError
 from kagkeras.events import labels
 from kagkeras.events.export import frames_signature
-from kagkeras.events.fitting import Fit, refuse_unlabelled_classes, split_in_time
 from kagkeras.events.metric import (
     DEFAULT_TOLERANCES,
     TOLERANCES,
     Tolerances,
     event_average_precision,
-    tolerances_by_class,
 )
-from kagkeras.events.network import frame_network
-from kagkeras.events.postprocess import PeakPicker, Track, plain_ignore_width
-from kagkeras.events.targets import LabelledVideo, label_video, refuse_late_labels
-from kagkeras.events.temporal import TemporalNetwork, along
-from kagkeras.events.timeline import Timeline, central_margin, common_rate, common_size, frame_rate
+from kagkeras.events.postprocess import PeakPicker
+from kagkeras.events.targets import refuse_late_labels
+from kagkeras.events.temporal import CHUNK, TemporalNetwork, along
+from kagkeras.events.timeline import Timeline, central_margin
 from kagkeras.learner import Run
 from kagkeras.media import video
-from kagkeras.media.frame_cache import FrameCache
 from kagkeras.media.images import resize
 from kagkeras.media.views import UPRIGHT_VIEWS, view
-from kagkeras.nn.backbones import load_backbone
 from kagkeras.panel import pooled
 from kagkeras.parallel import ahead, fan_out
 from kagkeras.progress import progress
 from kagkeras.runtime.export import Signature
+from kagkeras.runtime.trained import Trained
 from kagkeras.settings import AUTO, FLAG, NONE, Rule, instance, integer, number, tuple_of
 from kagkeras.tables.scores import ScoreBlocks
-from kagkeras.tables.splitting import hold_out, linked_rows
 from kagkeras.training.augment import AUGMENT, Augmentation
 
-_MOST_PIXELS = 1280 * 720
 _BATCH_PIXELS, _LEAST_BATCH, _MOST_BATCH = 2_000_000, 4, 16
-_VIDEOS_AT_ONCE = 2
 
 
-class FrameEventDetector(Estimator):
+class FrameEventDetector(Detector):
     """Find the moments when events happen in videos.
 
     ``fit`` takes a table with ``path``, ``time`` and ``event``, and optionally ``group``. Rows
@@ -148,6 +145,14 @@ class FrameEventDetector(Estimator):
     _job: ClassVar[str] = "events"
     _label_column: ClassVar[str] = "event"
     _suffixes: ClassVar[Collection[str]] = video.SUFFIXES
+    _times: ClassVar[Sequence[str]] = ("time",)
+    _doing: ClassVar[str] = "Watching"
+    _files_at_once: ClassVar[int | None] = 2
+    _unread: ClassVar[Collection[str]] = (*Detector._unread, "tolerances")
+
+    @property
+    def temporal_model_(self) -> keras.Model | None:
+        return self._temporal and self._temporal.lend()
 
     def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
         table = labels.label_table(self._to_label(X, y), y)
@@ -156,77 +161,13 @@ class FrameEventDetector(Estimator):
         return table
 
     def _fit(self, run: Run) -> None:
-        self._set_classes(run)
-        linked_rows(run.table, self.group_column)  # a wrong column fails before any decoding
-        infos: dict[str, video.VideoInfo] = {}
-        self._check_files(run, video.scan, infos.__setitem__)
-        self._set_classes(run)
-        own = [infos[path] for path in run.table["path"].unique()]
-        self.frame_rate_ = float(
-            common_rate([frame_rate(info.times) for info in own])
-            if self.frame_rate == "auto"
-            else self.frame_rate
-        )
-        self.stride_ = 0 if self.colour else self.time_stride
-        self.size_ = (
-            common_size([(info.height, info.width) for info in own], _MOST_PIXELS)
-            if isinstance(self.image_size, str)
-            else (int(self.image_size[0]), int(self.image_size[1]))
-        )
-        self.temporal_model_: keras.Model | None = None
-        self.labels_seen_ = run.table[["path", "time", "event"]].reset_index(drop=True)
-        videos, held = self._split(run, infos)
-        backbone = load_backbone(self.backbone, *self.size_, seed=run.seed)
-        network = frame_network(
-            backbone,
-            self._freeze(backbone),
-            len(self.classes_),
-            features=self.temporal is not None,
-            dropout=self.dropout,
-            batch_size=self._batch_size(),
-            seed=run.seed,
-        )
-        cache = FrameCache(infos, self.size_, self.colour)
-        Fit(self, run, cache, videos, held, rejoin=bool(held) and run.validation is None).train(
-            network
-        )
+        from kagkeras.events.preparing import fit_detector
 
-    def _set_classes(self, run: Run) -> None:
-        self.classes_ = labels.event_classes(run.table)
-        self.postprocessor.check_classes(self.classes_)
-        tolerances_by_class(self.tolerances, self.classes_)
-        if run.validation is not None:
-            labels.labels_by_video(run.validation, self.classes_)
-
-    def _split(
-        self, run: Run, infos: Mapping[str, video.VideoInfo]
-    ) -> tuple[list[LabelledVideo], list[LabelledVideo]]:
-        """The videos to train on, and those to set the peak picker on. Sets its first values."""
-        limits, timeline = tolerances_by_class(self.tolerances, self.classes_), self._timeline()
-        videos, *given = (
-            [
-                label_video(path, infos[path].times, own, timeline, limits, self.soft_targets)
-                for path, own in labels.labels_by_video(table, self.classes_).items()
-            ]
-            for table in run.tables
-        )
-        refuse_unlabelled_classes(videos, self.classes_)
-        known = {each.path: each.labels for each in videos}
-        widths = {
-            name: plain_ignore_width(known, kind, limits[kind], self.frame_rate_)
-            for kind, name in enumerate(self.classes_.tolist())
-        }
-        self.learned_ = {"frame_rate": self.frame_rate_, "ignore_width": widths}
-        if given:
-            return videos, given[0]
-        rows = hold_out(run.table, self.group_column, self.holdout, run.seed, "event")
-        # With few videos or groups, none can be spared, or only far too much.
-        spared = (rows & labels.is_event(run.table)).any()
-        in_time = split_in_time(videos, self.holdout)
-        if not spared or (rows.mean() > 2 * self.holdout and in_time[1]):
-            return in_time
-        paths = set(run.table["path"][rows])
-        return [v for v in videos if v.path not in paths], [v for v in videos if v.path in paths]
+        self.frame_rate_: float
+        self.stride_: int
+        self.size_: tuple[int, int]
+        self.labels_seen_: pd.DataFrame
+        fit_detector(self, run)
 
     def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
         scores = self._scores(table).table()
@@ -249,18 +190,13 @@ class FrameEventDetector(Estimator):
 
     def _pooled(self, table: pd.DataFrame | None) -> dict[str, Any]:
         """Widths count frames, so only members of the first one's rate have a say in them."""
-        members = self._panel.members
-        seen = pd.concat([member.labels_seen_ for member in members]).drop_duplicates()
         alike = [
-            m.learned_
-            for m in members
-            if math.isclose(m.frame_rate_, self.frame_rate_, rel_tol=0.1)
+            member.learned_
+            for member in self._panel.members
+            if math.isclose(member.frame_rate_, self.frame_rate_, rel_tol=0.1)
         ]
         learned = pooled(alike) | {"frame_rate": self.frame_rate_}
-        return super()._pooled(table) | {
-            "labels_seen_": seen.reset_index(drop=True),
-            "learned_": learned,
-        }
+        return super()._pooled(table) | {"learned_": learned}
 
     def _pick_anew(
         self, scores: pd.DataFrame, videos: Mapping[str, labels.Labels]
@@ -278,31 +214,24 @@ class FrameEventDetector(Estimator):
             raise InputError("Every video was skipped, so there is nothing to score.")
         return event_average_precision(table[read], peaks.dropna(), self.tolerances)
 
-    def _member_scores(self, members: Sequence[Self], table: pd.DataFrame) -> list[ScoreBlocks]:
-        self.postprocessor_.check_classes(self.classes_)
-        paths, stop = list(table["path"].unique()), threading.Event()
+    def _scanner(
+        self, members: Sequence[Self], stop: Event, verbose: int
+    ) -> Callable[[str], list[Rows]]:
         for member in members:
             member._engine()
 
-        def watch(path: str) -> list[Track]:
+        def watch(path: str) -> list[Rows]:
             frames = itertools.takewhile(lambda _: not stop.is_set(), video.frames(path))
-            total = math.ceil(video.stated_duration(path) * self.frame_rate_) if self.verbose else 0
+            total = math.ceil(video.stated_duration(path) * self.frame_rate_) if verbose else 0
             bar = progress(
-                frames, total=total, title=Path(path).name[-15:], verbose=self.verbose, leave=False
+                frames, total=total, title=Path(path).name[-15:], verbose=verbose, leave=False
             )
             lock = threading.Lock()
             return fan_out(bar, [partial(member._watch, lock) for member in members])
 
-        files = self._pass(paths, watch, "Watching", stop=stop, workers=_VIDEOS_AT_ONCE)
-        results = files.by_row()
-        return [
-            ScoreBlocks.of(
-                member._score_table({p: r and r[n] for p, r in zip(paths, results, strict=True)})
-            )
-            for n, member in enumerate(members)
-        ]
+        return watch
 
-    def _watch(self, lock: threading.Lock, frames: Iterator[video.Frame]) -> Track:
+    def _watch(self, lock: threading.Lock, frames: Iterator[video.Frame]) -> Rows:
         """The time and scores of each frame. Members share the frames, and take turns on them."""
         timeline, times = self._timeline(), list[float]()
         painter = video.Painter(self.size_, colour=not self.stride_)
@@ -315,7 +244,7 @@ class FrameEventDetector(Estimator):
         with closing(ahead(inputs)) as decoded:
             outputs = self._outputs(decoded, lambda: int(timeline.nearest_steps(times[-1])) + 1)
             scores = self._probabilities(outputs)
-        return np.array(times), timeline.at_frames(scores, np.array(times))
+        return np.array(times)[:, None], timeline.at_frames(scores, np.array(times))
 
     def _cropped(self, pixels: np.ndarray) -> np.ndarray:
         top, left = (central_margin(side, self.crop) for side in self.size_)
@@ -334,37 +263,33 @@ class FrameEventDetector(Estimator):
 
     def _probabilities(self, outputs: Iterable[np.ndarray]) -> np.ndarray:
         """For every step, each class's probability, averaged over the views."""
-        if (model := self.temporal_model_) is None:
+        if self._temporal is None:
             return np.array([views.mean(axis=0) for views in outputs])[:, :-1]
-        chunks = along(lambda x: ops.convert_to_numpy(model(x)), self._reach(), outputs)
+        shape = (CHUNK + 2 * self._reach(), *self._engine().output_shape)
+        engine = self._temporal.engine("float32", len(UPRIGHT_VIEWS), shape)
+        chunks = along(lambda views: np.stack(list(engine.run(views))), self._reach(), outputs)
         return np.concatenate([expit(logits[..., :-1]).mean(axis=0) for logits in chunks])
 
-    def _score_table(self, found: Mapping[str, Any]) -> pd.DataFrame:
-        """A skipped video, whose track is None, gets one row of NaN."""
-        nothing = np.array([np.nan]), np.full((1, len(self.classes_)), np.nan, np.float32)
-        tracks = {path: track or nothing for path, track in found.items()}
-        counts = [len(times) for times, _ in tracks.values()]
-        paths = np.repeat(np.array(list(tracks), object), counts)
-        times = np.hstack([[], *(times for times, _ in tracks.values())])
-        empty = np.empty((0, len(self.classes_)), np.float32)
-        values = np.vstack([empty, *(values for _, values in tracks.values())])
-        index = pd.MultiIndex.from_arrays([paths, times], names=["path", "time"])
-        return pd.DataFrame(values, index, self._columns())
-
     def _signature(self) -> Signature:
+        temporal = self._temporal and self._temporal.model
         return frames_signature(
-            self._model, self.temporal_model_, self._timeline(), self._reach(), self.crop, self.tta
+            self._model, temporal, self._timeline(), self._reach(), self.crop, self.tta
         )
 
     def _timeline(self) -> Timeline:
         return Timeline(self.frame_rate_, self.stride_, self.every)
 
     def _has_features(self) -> bool:
-        return self._model.output_shape[-1] > len(self.classes_) + 1
+        return self._engine().output_shape[-1] > len(self.classes_) + 1
 
     def _reach(self) -> int:
-        layers = self.temporal_model_.layers if self.temporal_model_ is not None else []
-        return sum(getattr(layer, "dilation", 0) for layer in layers)
+        layers = self._temporal.layers if self._temporal else []
+        return sum(layer.get("dilation", 0) for layer in layers)
+
+    @property
+    def _temporal(self) -> Trained | None:
+        check_is_fitted(self)
+        return vars(self)["temporal_model_"]
 
     def _batch_size(self) -> int:
         if self.batch_size != "auto":

@@ -3,6 +3,8 @@
 It mirrors `Timeline` and `FrameEventDetector._watch`, and the tests hold it to them.
 """
 
+from __future__ import annotations
+
 from kagkeras.backend import keras, tf
 from kagkeras.events.timeline import Timeline, central_margin
 from kagkeras.runtime.export import Signature, resized

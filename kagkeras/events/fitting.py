@@ -24,10 +24,11 @@ from kagkeras.learner import Run
 from kagkeras.media.frame_cache import FrameCache
 from kagkeras.parallel import ahead
 from kagkeras.progress import progress
+from kagkeras.runtime.trained import Trained
 from kagkeras.training.appearance import RandomLight
 from kagkeras.training.augment import RandomAffine, RandomPerspective, augmented, chosen
 from kagkeras.training.loop import Network
-from kagkeras.training.optimizers import WarmupCosine
+from kagkeras.training.methods import WarmupCosine
 
 if TYPE_CHECKING:
     from kagkeras.events.estimator import FrameEventDetector
@@ -119,21 +120,21 @@ class Fit:
             width=temporal.width,
             seed=self.run.seed,
         )
-        detector.temporal_model_ = network.model
         last = round(_LAST_SHARE * temporal.batches) if self.rejoin else 0
-        self._temporal_phase(network, stretches, temporal.batches - last, 1.0)
+        self._temporal_phase(network, reach, stretches, temporal.batches - last, 1.0)
         self._calibrate(held)
         if last:
-            self._temporal_phase(network, stretches + held * views, last, _LAST_RATE)
+            self._temporal_phase(network, reach, stretches + held * views, last, _LAST_RATE)
 
     def _temporal_phase(
-        self, network: Network, stretches: list[Stretch], batches: int, rate: float
+        self, network: Network, reach: int, stretches: list[Stretch], batches: int, rate: float
     ) -> None:
         epochs = min(batches, _TEMPORAL_EPOCHS)
         count = math.ceil(batches / epochs) * _TEMPORAL_PLAN["batch_size"]
-        samples = WindowSamples(stretches, self.detector._reach(), count)
+        samples = WindowSamples(stretches, reach, count)
         plan = {**_TEMPORAL_PLAN, "epochs": epochs, "learning_rate": _TEMPORAL_RATE * rate}
         self.detector._run_loop(self.run, network, samples, None, **plan)
+        self.detector.__dict__["temporal_model_"] = Trained(network.model)
 
     def _stretches(self, videos: Videos, reach: int, augment: bool = False) -> list[Stretch]:
         """The frame network's outputs around all that is labelled, with one change per stretch."""
@@ -165,7 +166,8 @@ class Fit:
         for number, (video, first, outputs) in enumerate(stretches):
             frames, steps = np.unique(video.shown[first : first + len(outputs)], return_index=True)
             times = video.times[frames]
-            tracks[str(number)] = times, detector._probabilities(outputs.astype("float32"))[steps]
+            scores = detector._probabilities(outputs.astype("float32"))
+            tracks[str(number)] = times[:, None], scores[steps]
             margin = 1 / detector.frame_rate_
             labels[str(number)] = video.between(times[0] - margin, times[-1] + margin).labels
         if any((part.classes >= 0).any() for part in labels.values()):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from kagkeras.atomic import replacing
 from kagkeras.errors import InputError, naming, some
 from kagkeras.tables.cells import File, read_cells
-from kagkeras.tables.checking import as_table, column
+from kagkeras.tables.checking import as_table, column, common_folder
 from kagkeras.tables.competitions import under_our_names
 from kagkeras.tables.values import numbers, seconds
 from kagkeras.tables.writing import write_submission
@@ -45,15 +46,19 @@ def write_dfl(events: pd.DataFrame, path: File) -> None:
     write_submission(table, path)
 
 
-def write_soccernet(events: pd.DataFrame, folder: File, root: File | None = None) -> list[Path]:
+def write_soccernet(
+    events: pd.DataFrame, folder: File, root: File | None = None, *, videos: Iterable[File] = ()
+) -> list[Path]:
     """Write a ``results_spotting.json`` for each game, in a folder of its own below ``folder``.
 
     Videos named as SoccerNet's halves form the game of their folder, and any other video is a game
     by itself. A game is named by its path below ``root``, by default the folder that all share.
+    Any other ``videos`` are written too, with no events.
     """
     events, games = checked(events), dict[Path, dict[str, pd.DataFrame]]()
     column(events, "score")
-    for name, rows in events.assign(score=numbers(events, "score", -np.inf)).groupby("path"):
+    found = dict(iter(events.assign(score=numbers(events, "score", -np.inf)).groupby("path")))
+    for name, rows in ({os.fspath(video): events[:0] for video in videos} | found).items():
         file = Path(name).absolute()
         half = _HALF.fullmatch(file.stem)
         game, number = (file.parent, half[1]) if half else (file.with_suffix(""), "1")
@@ -61,7 +66,7 @@ def write_soccernet(events: pd.DataFrame, folder: File, root: File | None = None
             raise InputError(f"{name} is a second video of half {number} of {game}.")
         games[game][number] = rows.sort_values("time", kind="stable")
     if root is None:
-        root = os.path.commonpath([game.parent for game in games]) if games else ""
+        root = common_folder(games)
     top, written = Path(root).expanduser().absolute(), []
     if outside := [game for game in games if top not in game.parents]:
         raise InputError(f"root: {some(outside)} is not below {root}.")

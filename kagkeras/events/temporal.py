@@ -14,7 +14,7 @@ from kagkeras.events.targets import LabelledVideo, runs
 from kagkeras.settings import Rule, Settings, integer
 
 WINDOW = 64
-_CHUNK, _GRAIN = 1024, 128
+CHUNK = 128
 _MOST_SPEED_CHANGE = 1.25
 _PIECE = 256
 
@@ -118,13 +118,14 @@ def with_context(video: LabelledVideo, reach: int) -> np.ndarray:
 def along(
     network: Callable[[np.ndarray], np.ndarray], reach: int, outputs: Iterable[np.ndarray]
 ) -> Iterator[np.ndarray]:
-    """The logits of each view, in chunks, for a stream of steps. The first and last repeat."""
-    stream = iter(outputs)
+    """The logits of each view, in chunks of one size, for a stream of steps. Its ends repeat."""
+    stream, padded = iter(outputs), False
     steps = list(itertools.islice(stream, 1)) * (reach + 1)
     while steps:
-        steps += itertools.islice(stream, _CHUNK + 2 * reach - len(steps))
-        ended = len(steps) < _CHUNK + 2 * reach
-        count = len(steps) - (reach if ended else 2 * reach)
-        padding = -count % _GRAIN + reach * ended  # few shapes, since JAX compiles each
-        yield network(np.stack(steps + steps[-1:] * padding, axis=1))[:, :count]
-        steps = [] if ended else steps[_CHUNK:]
+        steps += itertools.islice(stream, CHUNK + 2 * reach - len(steps))
+        if (missing := CHUNK + 2 * reach - len(steps)) and not padded:
+            steps, padded = steps + steps[-1:] * reach, True
+        count = min(CHUNK, len(steps) - 2 * reach)
+        window = (steps + steps[-1:] * missing)[: CHUNK + 2 * reach]
+        yield network(np.stack(window, axis=1))[:, :count]
+        steps = steps[CHUNK:] if len(steps) > CHUNK + 2 * reach or not padded else []

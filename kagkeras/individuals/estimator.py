@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from kagkeras.base import peer
+from kagkeras.base import Estimator, peer
 from kagkeras.errors import InputError, some
 from kagkeras.individuals import calibration, columns
 from kagkeras.individuals.catalogue import Catalogue, unit_length
@@ -19,7 +19,6 @@ from kagkeras.individuals.export import matching_signature, top_matches
 from kagkeras.individuals.grouping import free_names, group_alike
 from kagkeras.individuals.look import Look
 from kagkeras.individuals.metric import map_at_5
-from kagkeras.individuals.network import POOLINGS
 from kagkeras.individuals.postprocess import (
     NEW_NUMBER,
     NOBODY,
@@ -27,7 +26,6 @@ from kagkeras.individuals.postprocess import (
     Ranking,
     true_numbers,
 )
-from kagkeras.individuals.preparing import fit_matcher
 from kagkeras.individuals.techniques import ArcFace, Distillation, PseudoLabels
 from kagkeras.individuals.thresholds import ENOUGH_TRIALS
 from kagkeras.learner import Run, fitted_part, unwrapped
@@ -119,7 +117,7 @@ class IndividualMatcher(PhotoEstimator):
         "arcface": instance(ArcFace, "an ArcFace"),
         "dimensions": integer(2),
         "whitened": number(0, 0.9),
-        "pooling": one_of(*POOLINGS),
+        "pooling": one_of("average", "gem", "attention"),
         "dropout": number(0, 1, "[)"),
         "species_weight": number(0),
         "distillation": Rule(
@@ -142,6 +140,11 @@ class IndividualMatcher(PhotoEstimator):
     _link: ClassVar[Link] = "cosine"
     _label_column: ClassVar[str] = "individual"
     _cosmetic: ClassVar[Collection[str]] = set(PhotoEstimator._cosmetic) - {"tta"}
+    _unread: ClassVar[Collection[str]] = (
+        *Estimator._unread,
+        *("blend", "cropper", "distillation", "pseudo_labels"),
+        *("catalogue_", "classes_", "cropper_", "pseudo_labels_", "species_"),
+    )
 
     def transform(self, X: Any) -> np.ndarray:
         """Each photo's embedding, of length 1; NaN for a skipped photo."""
@@ -241,6 +244,8 @@ class IndividualMatcher(PhotoEstimator):
         return table
 
     def _fit(self, run: Run) -> None:
+        from kagkeras.individuals.preparing import fit_matcher
+
         self.tta_, self.boxed_ = self.tta, False
         fit_matcher(self, run)
 

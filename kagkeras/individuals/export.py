@@ -3,6 +3,8 @@
 It mirrors `Catalogue.scores` and `CandidateRanker.rank`, and the tests hold it to them.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,7 +14,7 @@ from kagkeras.individuals.catalogue import Catalogue, Gallery
 from kagkeras.individuals.columns import NEW
 from kagkeras.individuals.look import gains
 from kagkeras.individuals.postprocess import CandidateRanker
-from kagkeras.runtime.export import PHOTOS, Signature, resized, view_mean
+from kagkeras.runtime.export import Signature, photo_input, resized, view_mean
 
 _TOP = 5
 
@@ -44,7 +46,7 @@ def matching_signature(
         scores = tf.add_n([share * score(embedding) for share, score in scorers])
         return {"embedding": embedding, "scores": scores}
 
-    return Signature(PHOTOS, serve, kept)
+    return Signature(photo_input(), serve, kept)
 
 
 def top_matches(

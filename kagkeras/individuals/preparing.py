@@ -45,7 +45,7 @@ def fit_matcher(matcher: "IndividualMatcher", run: Run) -> None:
         columns.named(matcher._describe(table), table, matcher.group_column) for table in run.tables
     )
     run.table["position"], run.validation = range(len(given)), next(iter(others), None)
-    with PhotoCache(side=size * 3 // 2) as cache:
+    with PhotoCache(size) as cache:
         rows, *held = (t.assign(file=files) for t, files in matcher._check_photos(run, cache))
         _check_animals(run)
         given = given.iloc[rows["position"]]

@@ -1,8 +1,7 @@
 """NoisyLeafClassifier."""
 
-import contextlib
-import itertools
-import math
+from __future__ import annotations
+
 from collections.abc import Collection, Sequence
 from dataclasses import field
 from typing import Any, ClassVar, Self
@@ -11,38 +10,26 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import ClassifierTags, Tags
 
-from kagkeras.backend import keras
-from kagkeras.base import peer
-from kagkeras.errors import InputError, some
+from kagkeras.backend import is_keras, keras
+from kagkeras.base import Estimator, peer
+from kagkeras.errors import InputError
 from kagkeras.learner import Run
-from kagkeras.leaves.evidence import Evidence, compress, weigh_labels
-from kagkeras.leaves.issues import label_issues, pooled_issues
+from kagkeras.leaves.issues import pooled_issues
 from kagkeras.leaves.labels import DistilledLabels, LabelTreatment, SoftLabels
 from kagkeras.leaves.metric import accuracy
-from kagkeras.leaves.mixing import BatchMixer, Mixing, SnapMix
-from kagkeras.leaves.network import LOSSES, classifier, feature_extractor, snapmix_labels
-from kagkeras.leaves.postprocess import ShareCorrection, shares_of
-from kagkeras.media.images import central_square, read_square
-from kagkeras.media.photo_cache import PhotoCache
-from kagkeras.media.views import view
-from kagkeras.nn.backbones import Backbone, load_backbone
+from kagkeras.leaves.mixing import Mixing
+from kagkeras.leaves.postprocess import ShareCorrection
+from kagkeras.media.images import central_square
 from kagkeras.panel import Link
-from kagkeras.parallel import thread_map
-from kagkeras.photos import PhotoEstimator, PhotoSamples, mean_over_views
-from kagkeras.progress import progress
-from kagkeras.runtime.engine import make_engine
+from kagkeras.photos import PhotoEstimator
 from kagkeras.runtime.export import Signature, photo_signature
 from kagkeras.settings import FLAG, NONE, Rule, instance, integer, list_of, number, one_of
 from kagkeras.tables.checking import class_numbers, find_classes, refuse_two_labels
 from kagkeras.tables.scores import ScoreBlocks
-from kagkeras.tables.splitting import separable_units
 from kagkeras.training.appearance import RandomLight
 from kagkeras.training.augment import RandomCrop, RandomFlip, augmented
-from kagkeras.training.loop import Network
 
-_AUGMENT = (RandomCrop(), RandomFlip(), RandomLight())
-_PROBE_VIEWS = 2
-_LEAST_STEPS = 100
+AUGMENT = (RandomCrop(), RandomFlip(), RandomLight())
 
 
 class NoisyLeafClassifier(PhotoEstimator):
@@ -95,13 +82,13 @@ class NoisyLeafClassifier(PhotoEstimator):
     postprocessor: ShareCorrection = field(default_factory=ShareCorrection)
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "loss": one_of(*LOSSES)
+        "loss": one_of("bi_tempered", "cross_entropy", "focal_cosine", "symmetric_cross_entropy")
         | Rule(
             "a Keras loss that takes logits and a distribution over classes",
             lambda v: (
-                isinstance(v, keras.losses.Loss)
+                is_keras(v, "losses.Loss")
                 and getattr(v, "from_logits", True)
-                and not isinstance(v, keras.losses.SparseCategoricalCrossentropy)
+                and not is_keras(v, "losses.SparseCategoricalCrossentropy")
             ),
         ),
         "label_treatment": instance(LabelTreatment, "a label treatment such as SoftLabels") | NONE,
@@ -116,6 +103,7 @@ class NoisyLeafClassifier(PhotoEstimator):
     _job: ClassVar[str] = "leaves"
     _link: ClassVar[Link] = "softmax"
     _cosmetic: ClassVar[Collection[str]] = (*PhotoEstimator._cosmetic, "random_tta")
+    _unread: ClassVar[Collection[str]] = (*Estimator._unread, "label_issues_", "label_treatment")
 
     def check_params(self, prefix: str = "") -> None:
         super().check_params(prefix)
@@ -135,65 +123,13 @@ class NoisyLeafClassifier(PhotoEstimator):
         return table
 
     def _fit(self, run: Run) -> None:
-        self._set_classes(*run.tables)
-        size = self.image_size
-        backbone = load_backbone(self.backbone, size, size, seed=run.seed)
-        frozen = self._freeze(backbone)
-        with PhotoCache(side=size * 3 // 2) as cache:
-            (table, paths), *held_out = self._check_photos(run, cache)
-            self._set_classes(table)
-            targets = self._one_hot(table)
-            evidence = self._weigh_labels(backbone, table, paths, targets.argmax(axis=1), run.seed)
-            targets = self._treated(pd.DataFrame(targets, table["path"], self._columns()), evidence)
-            kept = np.flatnonzero(targets.any(axis=1))
-            network = classifier(
-                backbone,
-                frozen,
-                len(self.classes_),
-                loss=self.loss,
-                dropout=self.dropout,
-                batch_size=min(self.batch_size, len(kept)),
-                seed=run.seed,
-            )
-            augment = self._augmentations(_AUGMENT)
-            samples = PhotoSamples([paths[row] for row in kept], targets[kept], size, augment)
-            watched = (
-                PhotoSamples(p, self._one_hot(t), size, (), self.centre_crop) for t, p in held_out
-            )
-            epochs = self._epochs(self.frozen_epochs + self._auto_epochs(evidence))
-            self._train_in_phases(run, backbone, network, samples, next(watched, None), epochs)
-        self.label_issues_ = label_issues(table, evidence, self.classes_)
-        self.learned_ = {"training_shares": shares_of(self.classes_, targets.sum(axis=0))}
+        from kagkeras.leaves.fitting import fit_classifier
 
-    def _treated(self, labels: pd.DataFrame, evidence: Evidence) -> np.ndarray:
-        if self.label_treatment is None:
-            return labels.to_numpy()
-        targets = self.label_treatment.targets(labels, evidence)
-        if not targets.any(axis=0).all():
-            lost = self.classes_[~targets.any(axis=0)].tolist()
-            raise InputError(f"label_treatment leaves no photo of {some(map(repr, lost))}.")
-        return targets
+        fit_classifier(self, run)
 
-    def _train_in_phases(
-        self,
-        run: Run,
-        backbone: Backbone,
-        network: Network,
-        samples: PhotoSamples,
-        watched: PhotoSamples | None,
-        epochs: int,
-    ) -> None:
-        """The head alone for ``frozen_epochs``, then all that isn't frozen, on one schedule."""
-        methods = [self.mixing] if isinstance(self.mixing, Mixing) else self.mixing or []
-        snap = any(isinstance(method, SnapMix) for method in methods)
-        network.relabel = snapmix_labels(network, backbone) if snap else None
-        for first, end in itertools.pairwise(sorted({0, self.frozen_epochs, epochs})):
-            grid = backbone.features.shape[1:3] if snap else None
-            network.mixer = BatchMixer(methods, first, epochs, grid) if methods else None
-            with backbone.held_still() if end == self.frozen_epochs else contextlib.nullcontext():
-                self._train(
-                    run, network, samples, watched, end - first, around=(first, epochs - end)
-                )
+    def _learn(self, table: pd.DataFrame) -> dict[str, Any]:
+        """Only the labels count, so the network isn't run."""
+        return self.postprocessor.learn(pd.DataFrame(columns=self._columns()), table)
 
     def _member_scores(self, members: Sequence[Self], table: pd.DataFrame) -> list[ScoreBlocks]:
         index = pd.Index(table["path"], name="path")
@@ -203,10 +139,10 @@ class NoisyLeafClassifier(PhotoEstimator):
             for member, values in zip(members, outputs, strict=True)
         ]
 
-    def _inputs(self, pixels: np.ndarray) -> list[np.ndarray]:
+    def _inputs(self, pixels: np.ndarray, size: int) -> list[np.ndarray]:
         if not self.random_tta:
-            return super()._inputs(central_square(pixels, self.centre_crop))
-        steps, size = self._augmentations(_AUGMENT), self._model.input_shape[1]
+            return super()._inputs(central_square(pixels, self.centre_crop), size)
+        steps = self._augmentations(AUGMENT)
         return [augmented(pixels, steps, size, np.random.default_rng(n)) for n in range(self.tta)]
 
     def _metric(self, scores: ScoreBlocks, table: pd.DataFrame) -> float:
@@ -241,6 +177,7 @@ class NoisyLeafClassifier(PhotoEstimator):
         return super()._pooled(table) | {"label_issues_": issues}
 
     def _set_classes(self, table: pd.DataFrame, validation: pd.DataFrame | None = None) -> None:
+        self.label_issues_: pd.DataFrame
         self.classes_ = find_classes(table["label"])
         if len(self.classes_) < 2:
             raise InputError(
@@ -253,30 +190,6 @@ class NoisyLeafClassifier(PhotoEstimator):
     def _one_hot(self, table: pd.DataFrame) -> np.ndarray:
         numbers = class_numbers(table["label"], self.classes_, allow_new=False)
         return np.eye(len(self.classes_))[numbers]
-
-    def _weigh_labels(
-        self,
-        backbone: Backbone,
-        table: pd.DataFrame,
-        paths: list[str],
-        given: np.ndarray,
-        seed: int,
-    ) -> Evidence:
-        units = separable_units(table, self.group_column)
-        extractor = feature_extractor(backbone)
-        engine = make_engine(extractor, precision=self.precision, batch_size=self.batch_size)
-        order = np.random.default_rng(seed).permutation(len(paths))
-        photos = thread_map(lambda row: read_square(paths[row], self.image_size), order)
-        photos = progress(photos, total=len(paths), title="Checking labels", verbose=self.verbose)
-        features = compress(
-            mean_over_views(engine, ([view(p, n) for n in range(_PROBE_VIEWS)] for p in photos))
-        )
-        return weigh_labels(features[np.argsort(order)], given, units, seed)
-
-    def _auto_epochs(self, evidence: Evidence) -> int:
-        """The less the pretrained features already tell, the longer the network needs."""
-        epochs = round(np.interp(evidence.probe_accuracy, [0.7, 0.9], [12, 6]))
-        return max(epochs, _LEAST_STEPS // math.ceil(len(evidence.given) / self.batch_size))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -72,6 +72,12 @@ def activation_maps(model: keras.Model, features: Tensor, classes: Tensor) -> Te
     return maps / ops.sum(maps, axis=(1, 2), keepdims=True)
 
 
+def last_map(model: keras.Model) -> keras.Model | None:
+    """Pixels to the classifier's last feature map, or tokens; None if it has only a vector."""
+    features = keras.tree.flatten(model.get_layer("description").input)[-1]
+    return keras.Model(model.input, features) if len(features.shape) > 2 else None
+
+
 def snapmix_labels(network: Network, backbone: Backbone) -> Callable[[Tensor], Relabel]:
     """Weigh each mixture's two labels by the activation that its parts took along."""
     if len(backbone.features.shape) != 4:

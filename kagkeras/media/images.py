@@ -106,9 +106,14 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     return pixels
 
 
+def reading_size(size: int) -> int:
+    """The pixels to keep of a photo that will be cropped and resized to this side."""
+    return size * 3 // 2
+
+
 def read_square(path: str | os.PathLike[str], size: int) -> np.ndarray:
     """The whole photo, resized to ``size`` by ``size``."""
-    return resize(read_image(path, at_least=size * 3 // 2), size, size)
+    return resize(read_image(path, at_least=reading_size(size)), size, size)
 
 
 def _upright_size(image: Image.Image) -> tuple[int, int]:

@@ -6,14 +6,14 @@ from typing import Self
 
 from PIL import Image
 
-from kagkeras.media.images import Box, read_image, resize, upright_size
+from kagkeras.media.images import Box, read_image, reading_size, resize, upright_size
 
 
 class PhotoCache:
-    """A temporary folder of copies whose shorter side is ``side``. Use it in a ``with`` block."""
+    """A temporary folder of copies for a network of this ``size``. Use it in a ``with`` block."""
 
-    def __init__(self, side: int) -> None:
-        self._side = side
+    def __init__(self, size: int) -> None:
+        self._side = reading_size(size)
         self._folder = tempfile.TemporaryDirectory(prefix="kagkeras-")
 
     def __enter__(self) -> Self:

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -76,6 +76,34 @@ def frames(path: str | os.PathLike[str], start: float = 0.0) -> Iterator[Frame]:
                     yield Frame(time, picture)
     except (av.FFmpegError, OSError, ValueError, EOFError) as error:
         raise MediaError(os.fspath(path), _reason(error, reached)) from error
+
+
+def between(path: str | os.PathLike[str], start: float, end: float) -> Iterator[Frame]:
+    """The frames that are on screen at some time from ``start`` to ``end``."""
+    last = None
+    for frame in frames(path, start):
+        if last is not None and frame.time > start + 1e-6:
+            yield last
+        if frame.time > end + 1e-6:
+            return
+        last = frame
+    if last is not None and last.time > start - 0.5:
+        yield last
+
+
+def pictures_at(
+    path: str | os.PathLike[str], times: Sequence[float], height: int
+) -> list[np.ndarray]:
+    """The nearest frame to each of some close times, in colour and at this height."""
+    nearest: dict[float, Frame] = {}
+    for frame in between(path, max(0, min(times)), max(times) + 0.1):
+        for time in times:
+            if time not in nearest or abs(frame.time - time) < abs(nearest[time].time - time):
+                nearest[time] = frame
+    if not nearest:
+        raise MediaError(os.fspath(path), f"it ends before {min(times):g} s")
+    pictures = map(Painter(None, colour=True), map(nearest.__getitem__, times))
+    return [resize(p, height, max(1, round(height * p.shape[1] / len(p)))) for p in pictures]
 
 
 def scan(path: str | os.PathLike[str]) -> VideoInfo:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kagkeras.backend import keras, ops
+from kagkeras.backend import keras, ops, replicas
 
 Tensor = Any
 Shape = tuple[Any, ...]
@@ -114,7 +114,7 @@ class ConvNorm(keras.layers.Layer):
         return scale, self.beta - mean * scale
 
     def _batch_statistics(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        mean, variance = ops.moments(ops.cast(x, "float32"), axes=[0, 1, 2])
+        mean, variance = _moments(ops.cast(x, "float32"))
         _track(self, mean, variance, self.momentum)
         return mean, variance
 
@@ -227,7 +227,7 @@ class FeatureNorm(keras.layers.Layer):
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         mean, variance = self.mean, self.variance
         if training and self.trainable:
-            mean, variance = ops.moments(x, axes=list(range(len(x.shape) - 1)))
+            mean, variance = _moments(x)
             momentum = ops.minimum(self.momentum, self.batches / (self.batches + 1))
             if self.running:  # the spread between batches is part of the whole
                 variance += momentum * ops.square(mean - self.mean)
@@ -308,6 +308,11 @@ def head(
     return layer(features)
 
 
+def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and variance over the whole batch, on however many devices it is."""
+    return ops.moments(x, axes=list(range(len(x.shape) - 1)), synchronized=replicas() > 1)
+
+
 def _track(layer: keras.Layer, mean: Tensor, variance: Tensor, momentum: Tensor) -> None:
     for running, batch in ((layer.mean, mean), (layer.variance, variance)):
         running.assign(running * momentum + batch * (1 - momentum))
@@ -318,5 +323,10 @@ def zero_weight(
 ) -> keras.Variable:
     """A float32 weight that starts at zero, so that making it draws no random numbers."""
     return layer.add_weight(
-        name=name, shape=shape, initializer="zeros", trainable=trainable, autocast=False
+        name=name,
+        shape=shape,
+        initializer="zeros",
+        trainable=trainable,
+        autocast=False,
+        aggregation="none" if trainable else "only_first_replica",
     )

@@ -1,5 +1,7 @@
 """Walk and copy Keras models without touching global state."""
 
+from __future__ import annotations
+
 import random
 import threading
 from collections.abc import Iterator

@@ -1,5 +1,7 @@
 """Mixed precision, set on layers and never globally."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -3,9 +3,7 @@
 A JSON object here is always ``{kind: content}``. The kinds are part of the model file format.
 """
 
-import copy
 import datetime
-import json
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -15,9 +13,10 @@ import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
-from kagkeras.backend import keras
+from kagkeras.backend import is_keras
 from kagkeras.errors import ModelFileError
-from kagkeras.nn.models import fill_weights, private_seeds
+from kagkeras.nn.stored import config_of, rebuild
+from kagkeras.runtime.trained import Stored, Trained
 from kagkeras.settings import Settings
 
 ClassFinder = Callable[[str], type[Settings]]
@@ -45,9 +44,11 @@ def encode(value: Any, arrays: list[np.ndarray], where: str, seen: list[Any]) ->
 
 
 def _is_shared(value: Any) -> bool:
-    return isinstance(value, keras.Model) or (
-        isinstance(value, Settings) and bool(value.learned_state())
-    )
+    return _is_network(value) or (isinstance(value, Settings) and bool(value.learned_state()))
+
+
+def _is_network(value: Any) -> bool:
+    return isinstance(value, Trained) or is_keras(value, "Model")
 
 
 def _encode(value: Any, arrays: list[np.ndarray], where: str, seen: list[Any]) -> Any:
@@ -93,9 +94,9 @@ def _encode(value: Any, arrays: list[np.ndarray], where: str, seen: list[Any]) -
             state = value.stored_state()
             fields = {name: encode(state[name], arrays, name, seen) for name in state}
             return {"settings": [class_name(type(value)), fields]}
-        case keras.Model() | keras.losses.Loss():
-            weights = value.get_weights() if isinstance(value, keras.Model) else []
-            return {"keras": [_keras_config(value, where), each(map(np.asarray, weights))]}
+        case _ if _is_network(value) or is_keras(value, "losses.Loss"):
+            config, weights = _stored(value, where)
+            return {"keras": [config, each(weights)]}
     raise ModelFileError(f"{where} holds a {type(value).__name__}, which a model file can't store.")
 
 
@@ -148,41 +149,33 @@ def _decode(
         case {"frozen": estimator}:
             return FrozenEstimator(inner(estimator))
         case {"settings": [name, fields]}:
-            return find_class(name).from_state({key: inner(fields[key]) for key in fields})
+            kind = find_class(name)
+            state = {key: inner(fields[key]) for key in fields}
+            for key, value in state.items():
+                if isinstance(value, Trained) and not key.endswith("_"):  # a caller's backbone
+                    state[key] = value.model
+            return kind.from_state(state)
         case {"keras": [config, weights]}:
-            rebuilt = _rebuild(config)
-            if weights:
-                fill_weights(rebuilt, inner(weights))
-            return rebuilt
+            if not weights:
+                return rebuild(config, [])
+            return Trained(stored=(config, inner(weights)), from_file=True)
         case dict():
             raise ValueError(f"unknown entry {list(data)}")
     return data
 
 
-def _keras_config(value: Any, where: str) -> Any:
-    """The config, tried out now: finding at load time that it can't be rebuilt is too late."""
+def _stored(value: Any, where: str) -> Stored:
+    """Tried out now: finding at load time that it can't be rebuilt is too late."""
+    if isinstance(value, Trained) and value.checked:
+        return value.stored()
     try:
-        config = json.loads(json.dumps(keras.saving.serialize_keras_object(value)))
-        config.pop("compile_config", None)
-        _rebuild(config)
+        network = Trained(value) if is_keras(value, "Model") else value
+        config, weights = (
+            network.stored() if isinstance(network, Trained) else (config_of(value), [])
+        )
+        rebuild(config, [])
     except Exception as error:
         raise ModelFileError(
             f"{where} can't be stored, since it could not be loaded again. {error}"
         ) from error
-    return config
-
-
-def _rebuild(config: Any) -> Any:
-    try:
-        with private_seeds(0):
-            # Keras empties the config that it is given.
-            return keras.saving.deserialize_keras_object(copy.deepcopy(config), safe_mode=True)
-    except Exception as error:
-        cause: BaseException = error
-        while cause.__context__:
-            cause = cause.__context__
-        raise ModelFileError(
-            "Keras can't rebuild it without running stored code. Custom layers and losses must be "
-            "imported and decorated with keras.saving.register_keras_serializable(), and a Python "
-            f"lambda can't be used. Keras said: {str(cause)[:200]}"
-        ) from error
+    return config, weights

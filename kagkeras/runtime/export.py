@@ -1,5 +1,7 @@
 """Write a TensorFlow SavedModel that needs nothing from kagkeras."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -64,7 +66,8 @@ def _refuse_to_overwrite(target: Path) -> None:
         )
 
 
-PHOTOS = tf.TensorSpec((None, None, None, 3), tf.uint8, name="images")
+def photo_input() -> tf.TensorSpec:
+    return tf.TensorSpec((None, None, None, 3), tf.uint8, name="images")
 
 
 def photo_signature(model: keras.Model, views: Sequence[int], crop: float | None) -> Signature:
@@ -80,7 +83,7 @@ def photo_signature(model: keras.Model, views: Sequence[int], crop: float | None
             images = images[:, top : top + side, left : left + side]
         return {"scores": view_mean(model, images, views)}
 
-    return Signature(PHOTOS, serve)
+    return Signature(photo_input(), serve)
 
 
 def view_mean(model: keras.Model, images: tf.Tensor, views: Sequence[int]) -> tf.Tensor:

@@ -1,5 +1,8 @@
 """Convert a Keras network for OpenVINO, and keep every core busy with it."""
 
+from __future__ import annotations
+
+import io
 import sys
 import tempfile
 from collections import deque
@@ -24,22 +27,23 @@ class OpenVinoEngine:
     A 16-bit type is used only if the CPU has instructions for it.
     """
 
-    def __init__(self, model: keras.Model, precision: str) -> None:
-        wanted = _TYPES.get(precision)
-        native = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        hint = _HINTS[wanted] if wanted and wanted in native else "f32"
-        self.name = f"OpenVINO {hint}"
-        self._compiled = _core().compile_model(
-            _convert(model),
-            "CPU",
-            {
-                "INFERENCE_PRECISION_HINT": hint,
-                "NUM_STREAMS": cores(),
-                "INFERENCE_NUM_THREADS": cores(),
-                "ENABLE_HYPER_THREADING": True,
-                "ENABLE_CPU_PINNING": False,
-            },
-        )
+    def __init__(
+        self, source: keras.Model | bytes, precision: str, shape: tuple[int, ...] | None = None
+    ) -> None:
+        """``source`` is a model, or what `graph` gave under the same `compile_settings`."""
+        options = compile_settings(precision)["options"]
+        self.name = f"OpenVINO {options['INFERENCE_PRECISION_HINT']}"
+        if isinstance(source, bytes):
+            self._compiled = _core().import_model(io.BytesIO(source), "CPU", options)
+        else:
+            self._compiled = _core().compile_model(_convert(source, shape), "CPU", options)
+        self.input_shape = tuple(self._compiled.input(0).shape)[1:]
+        self.output_shape = tuple(self._compiled.output(0).shape)[1:]
+
+    def graph(self) -> bytes:
+        stream = io.BytesIO()
+        self._compiled.export_model(stream)
+        return stream.getvalue()
 
     def run(self, samples: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         running: deque[Any] = deque()
@@ -62,6 +66,22 @@ class OpenVinoEngine:
                 request.wait()
 
 
+def compile_settings(precision: str) -> dict[str, Any]:
+    """All that a compiled graph depends on, besides its network."""
+    wanted, native = _TYPES.get(precision), _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return {
+        "processor": [_core().get_property("CPU", "FULL_DEVICE_NAME"), native],
+        "build": _core().get_versions("CPU")["CPU"].build_number,
+        "options": {
+            "INFERENCE_PRECISION_HINT": _HINTS[wanted] if wanted and wanted in native else "f32",
+            "NUM_STREAMS": cores(),
+            "INFERENCE_NUM_THREADS": cores(),
+            "ENABLE_HYPER_THREADING": True,
+            "ENABLE_CPU_PINNING": False,
+        },
+    }
+
+
 def _output(request: Any) -> np.ndarray:
     request.wait()
     return np.array(request.get_output_tensor(0).data[0], np.float32)
@@ -81,7 +101,7 @@ def _core() -> Any:
     return openvino.Core()
 
 
-def _convert(model: keras.Model) -> Any:
+def _convert(model: keras.Model, shape: tuple[int, ...] | None) -> Any:
     """Trace the model with its weights as constants, and read that graph.
 
     ``openvino.convert_model`` is avoided: it reports usage if the caller imported OpenVINO first.
@@ -93,7 +113,7 @@ def _convert(model: keras.Model) -> Any:
             y = model(x, training=False)
         return tf.identity(tf.cast(y, tf.float32), name="kagkeras_output")
 
-    sample = tf.TensorSpec((1, *model.input_shape[1:]), tf.float32)
+    sample = tf.TensorSpec((1, *(shape or model.input_shape[1:])), tf.float32)
     graph = tf.function(forward, autograph=False).get_concrete_function(sample).graph
     definition = graph.as_graph_def()
     captured = {inner.op.name: outer for outer, inner in graph.captures}

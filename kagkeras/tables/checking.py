@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,12 @@ def as_table(X: Any, suffixes: Collection[str] = (), label: str | None = None) -
         )
     table["path"] = pd.array([os.fspath(path) for path in paths], dtype=object)
     return table
+
+
+def common_folder(paths: Iterable[str | os.PathLike[str]]) -> str:
+    """The deepest folder that all these files lie below."""
+    folders = {Path(os.path.abspath(path)).parent for path in paths}  # noqa: PTH100
+    return os.path.commonpath(folders) if folders else ""
 
 
 def is_table(path: str | os.PathLike[str]) -> bool:

@@ -44,6 +44,12 @@ def read_table(path: str | os.PathLike[str], *, sheet: str | None = None) -> pd.
     return table
 
 
+def read_any_table(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """A table that lists files, or one that has only labels, such as occurrence records."""
+    cells = read_cells(path, *FILE_COLUMNS, "label")
+    return cells if set(cells).isdisjoint(FILE_COLUMNS) else read_table(path)
+
+
 def _lists_recordings(table: pd.DataFrame) -> bool:
     from kagkeras.media.audio import SUFFIXES
 

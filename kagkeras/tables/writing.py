@@ -30,7 +30,7 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     suffix = Path(path).suffix.lower()
     with replacing(path) as draft:
         if suffix == ".xlsx":
-            write_sheet(draft, list(_rows(table)))
+            write_sheet(draft, list(plain_rows(table)))
         else:  # without the byte order mark, Excel garbles accents
             with draft.open("w", encoding="utf-8-sig", newline="") as file:
                 write_text(table, file, "\t" if suffix == ".tsv" else ",")
@@ -44,7 +44,8 @@ def write_submission(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 
 def write_text(table: pd.DataFrame, file: TextIO, separator: str = ",") -> None:
     csv.writer(file, delimiter=separator, lineterminator="\n").writerows(
-        [escaped(cell) if isinstance(cell, str) else cell for cell in row] for row in _rows(table)
+        [escaped(cell) if isinstance(cell, str) else cell for cell in row]
+        for row in plain_rows(table)
     )
 
 
@@ -55,7 +56,8 @@ def _from(folder: str, file: Any) -> str | None:
     return full if full.startswith(f"{folder}~") else full.removeprefix(folder)
 
 
-def _rows(table: pd.DataFrame) -> Iterator[list[Any]]:
+def plain_rows(table: pd.DataFrame) -> Iterator[list[Any]]:
+    """The header, then each row, with only None, numbers and text in them."""
     yield [_cell(str(name)) for name in table.columns]
     for row in zip(*(values.to_numpy() for _, values in table.items()), strict=True):
         yield [_cell(value) for value in row]
@@ -68,7 +70,7 @@ def _cell(value: Any) -> Any:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return None
     if isinstance(value, float | np.floating):  # by its text, or 0.1 in float32 grows more digits
-        return int(value) if float(value).is_integer() else float(str(value))
+        return float(str(value))
     if isinstance(value, int | np.integer | np.bool_):
         return value if isinstance(value, int) else value.item()
     return _cell(str(pd.Timestamp(value) if isinstance(value, np.datetime64) else value))

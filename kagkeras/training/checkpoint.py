@@ -1,21 +1,17 @@
 """What a killed fit needs in order to go on."""
 
-import hashlib
+from __future__ import annotations
+
 import json
 import os
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.frozen import FrozenEstimator
 
 from kagkeras.atomic import replacing
 from kagkeras.backend import keras
 from kagkeras.errors import InputError
-from kagkeras.settings import Settings
 
 Log = list[dict[str, float]]
 
@@ -35,7 +31,7 @@ class Checkpoint:
         except OSError as error:
             raise InputError(f"checkpoint_dir {folder} can't be made: {error.strerror}.") from error
 
-    def of_phase(self, phase: int) -> "Checkpoint":
+    def of_phase(self, phase: int) -> Checkpoint:
         """The checkpoint of a later run of the loop in the same fit. Phase 0 is this one."""
         return Checkpoint(self._file.parent, f"{self._fingerprint}-{phase}") if phase else self
 
@@ -75,40 +71,3 @@ class Checkpoint:
             raise InputError(
                 f"The checkpoint {self._file} is damaged. Delete it to start afresh."
             ) from error
-
-
-def fingerprint(value: Any) -> str:
-    """A digest of parameters and tables that is the same in every process."""
-    digest = hashlib.sha256()
-    for part in _parts(value):
-        digest.update(part if isinstance(part, bytes) else repr(part).encode())
-    return digest.hexdigest()[:20]
-
-
-def _parts(value: Any) -> Iterator[Any]:
-    match value:
-        case list() | tuple():
-            for item in value:
-                yield from _parts(item)
-        case dict():
-            yield from _parts(sorted(value.items()))
-        case pd.DataFrame():
-            yield value.to_csv(index="path" not in value)
-            yield [
-                path.is_file() and path.stat().st_size for path in map(Path, value.get("path", ()))
-            ]
-        case Settings():
-            yield from _parts([type(value).__name__, value.get_params(deep=False)])
-            yield from _parts(vars(value).get("model_"))
-        case FrozenEstimator():
-            yield from _parts(value.estimator)
-        case pd.Series() | np.ndarray():
-            yield value.tolist()
-        case keras.Model():
-            yield from (array.tobytes() for array in value.get_weights())
-        case keras.losses.Loss():
-            yield from _parts([type(value).__name__, value.get_config()])
-        case np.random.RandomState():
-            yield "RandomState"
-        case _:
-            yield value

@@ -1,5 +1,6 @@
 """Samples to tf.data batches, decoded in parallel and never all in memory."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -30,7 +31,9 @@ class Loader:
 
     Training batches are cut from an endless run of shuffled passes, so each is full. With
     ``seed=None`` there is one pass, in order, for validation. Inputs go through ``trunk``, the
-    frozen start of the network, if one is given.
+    frozen start of the network, if one is given. A training batch will be cut into so many equal
+    ``shares``, for devices, and so each of those is mixed within itself. Every share of a
+    validation batch is all of it, since a device can't be given none.
     """
 
     def __init__(
@@ -41,9 +44,11 @@ class Loader:
         seed: int | None,
         trunk: Engine | None,
         mixer: Mixer | None = None,
+        shares: int = 1,
     ) -> None:
         self._samples = samples
-        self._batch_size = min(batch_size, len(samples))
+        self._batch_size = -(-min(batch_size, len(samples)) // shares) * shares
+        self._shares = shares
         self._seed = seed
         self._trunk = trunk
         self._mixer = mixer
@@ -81,7 +86,7 @@ class Loader:
         size = len(self._samples)
         positions = range(number * self._batch_size, (number + 1) * self._batch_size)
         if self._seed is None:
-            draws = [(index, [0, index]) for index in positions if index < size]
+            draws = [(index, [0, index]) for index in positions if index < size] * self._shares
         else:
             draws = [(self._order(i // size)[i % size], [self._seed, 1, i]) for i in positions]
         inputs, targets = zip(
@@ -92,7 +97,14 @@ class Loader:
         if self._mixer is None:
             return self._through_trunk(inputs), stacked
         rng = np.random.default_rng([self._seed or 0, 2, number])
-        return self._mixer(inputs, stacked, number // self.steps, rng, self._through_trunk)
+        size, mixed = len(inputs) // self._shares, []
+        for start in range(0, len(inputs), size):
+            share = slice(start, start + size)
+            own = keras.tree.map_structure(operator.itemgetter(share), stacked)
+            mixed.append(
+                self._mixer(inputs[share], own, number // self.steps, rng, self._through_trunk)
+            )
+        return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *mixed)
 
     def _through_trunk(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         return np.stack(list(self._trunk.run(inputs)) if self._trunk else inputs)

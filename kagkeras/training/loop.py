@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kagkeras.backend import keras
+from kagkeras.backend import keras, replicas
 from kagkeras.errors import InputError, TrainingError
 from kagkeras.nn.precision import computing_in, keras_policy
 from kagkeras.progress import progress
@@ -18,7 +18,8 @@ from kagkeras.runtime.engine import compile_for_cpu
 from kagkeras.training.averaging import EpochAverage
 from kagkeras.training.checkpoint import Checkpoint, Log
 from kagkeras.training.loader import Loader, Mixer, Samples
-from kagkeras.training.optimizers import SAM, Schedule, make_optimizer
+from kagkeras.training.methods import SAM, Schedule
+from kagkeras.training.optimizers import make_optimizer
 from kagkeras.training.step import Relabel, Trainer
 
 Logs = dict[str, Any]
@@ -83,13 +84,23 @@ def train(
     method = SAM() if plan.optimizer == "sam" else plan.optimizer
     start = network.frozen if trunk else start
     trainer = Trainer(start, network.logits)
+    # Keras can't accumulate gradients across devices, so there each step takes all the batches.
+    parts = plan.accumulation_steps if replicas() > 1 else 1
     trainer.prepare(
         network.relabel(start) if network.relabel else None,
         method.radius if isinstance(method, SAM) else 0.0,
+        parts,
     )
-    loader = Loader(samples, plan.batch_size, seed=plan.seed, trunk=trunk, mixer=network.mixer)
+    loader = Loader(
+        samples,
+        plan.batch_size * parts,
+        seed=plan.seed,
+        trunk=trunk,
+        mixer=network.mixer,
+        shares=parts * replicas(),
+    )
     steps = plan.epochs * loader.steps
-    if plan.accumulation_steps > steps:
+    if plan.accumulation_steps > steps * parts:
         raise InputError(
             f"accumulation_steps={plan.accumulation_steps} is more than the {steps} batches of "
             "this fit, so no weight would change. Lower it, or raise epochs."
@@ -101,7 +112,7 @@ def train(
         learning_rate=plan.learning_rate,
         schedule=plan.schedule,
         weight_decay=plan.weight_decay,
-        accumulation_steps=plan.accumulation_steps,
+        accumulation_steps=plan.accumulation_steps // parts,
         ema=plan.ema,
         policy=policy,
         kind=method.base if isinstance(method, SAM) else method,
@@ -115,7 +126,9 @@ def train(
         )
         validate: Callable[[], Logs] = dict
         if validation is not None:
-            held_out = Loader(validation, plan.batch_size, seed=None, trunk=trunk)
+            held_out = Loader(
+                validation, plan.batch_size, seed=None, trunk=trunk, shares=replicas()
+            )
             stack.enter_context(held_out.own_errors())
             validate = _validator(trainer, held_out)
         supervisor = _Supervisor(model, trainer, optimizer, plan, loader.steps, validate)

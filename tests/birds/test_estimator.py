@@ -244,5 +244,5 @@ def test_timed_calls_without_background_get_a_warning(detector, recordings):
 
 
 def test_a_bad_date_is_refused_before_any_listening(detector):
-    with pytest.raises(InputError, match="row 0 has '31/05/2024'"):
-        detector.predict(pd.DataFrame({"path": ["gone.wav"], "date": "31/05/2024"}))
+    with pytest.raises(InputError, match="row 0 has '03/05/2024'"):
+        detector.predict(pd.DataFrame({"path": ["gone.wav"], "date": "03/05/2024"}))

@@ -23,8 +23,11 @@ def test_detections_read_back_from_raven_and_audacity(tmp_path, seed):
     ]:
         again = pd.concat(map(read, write(found, tmp_path)))
         assert again[COLUMNS].values.tolist() == found[COLUMNS].values.tolist()
+        emptied, kept = write(found[found["path"] == paths[1]], tmp_path, recordings=paths)
+        assert read(emptied).empty
+        kept.write_text(f"{kept.read_text()}checked\n")
         with pytest.raises(InputError, match="may hold someone's labels"):
-            write(found[1:], tmp_path)
+            write(found, tmp_path)
 
 
 def test_raven_with_two_views_and_several_files(tmp_path):

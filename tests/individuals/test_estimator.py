@@ -105,7 +105,7 @@ def test_a_photo_can_be_moved_to_another_animal(matcher, herd):
             lambda m, t: m.tune(m.gallery_.assign(path=m.gallery_["path"].map(os.path.relpath))),
             "in the gallery",
         ),
-        (lambda m, t: m.enroll(t.assign(path=t["path"][0])), "another name in an earlier row"),
+        (lambda m, t: m.enroll(t.assign(path=t["path"][0])), "'a00' in row 0 and 'a01' in row 1"),
         (lambda m, t: m.predict(t.assign(Side="left")), "one column named 'side'"),
         (lambda m, t: m.predict_top(t, k=0), "k must be"),
     ],

@@ -121,7 +121,7 @@ def test_a_large_jpeg_is_decoded_small_and_cached_small(tmp_path):
     assert (
         np.abs(read_square(large, 64).astype(int) - QUARTERS.repeat(32, 0).repeat(32, 1)).mean() < 2
     )
-    with PhotoCache(side=64) as cache:
+    with PhotoCache(43) as cache:
         copy = cache.add(large)
         assert_shows(copy, PICTURE)
         assert cache.add(small) == small

@@ -9,7 +9,7 @@ import kagkeras
 from kagkeras.backend import keras, tf
 from kagkeras.nn.backbones import load_backbone
 from kagkeras.nn.layers import ChannelMeans
-from kagkeras.runtime import engine, openvino_engine
+from kagkeras.runtime import openvino_engine
 from kagkeras.runtime.engine import KerasEngine, make_engine
 from tests.helpers import B0, tiny_backbone, tiny_classifier
 
@@ -57,7 +57,7 @@ def test_a_cpu_without_bfloat16_gets_float32(tiny, monkeypatch):
 
 @pytest.mark.parametrize("fast", ["bfloat16", "float16"])
 def test_a_gpu_gets_keras_in_its_own_precision(tiny, monkeypatch, fast):
-    monkeypatch.setattr(engine, "accelerator", lambda: fast)
+    monkeypatch.setattr("kagkeras.backend.accelerator", lambda: fast)
     monkeypatch.setattr("kagkeras.nn.precision.accelerator", lambda: fast)
     chosen = make_engine(tiny, precision="auto", batch_size=8)
     assert chosen.name == f"Keras mixed_{fast}"
@@ -79,7 +79,8 @@ def test_a_backbone_that_wont_convert_runs_in_keras(photos, new_photos):
 def test_it_compiles_once_and_again_when_the_model_changes(classifier, new_photos, monkeypatch):
     made = []
     monkeypatch.setattr(
-        "kagkeras.learner.make_engine", lambda *a, **k: made.append(1) or make_engine(*a, **k)
+        "kagkeras.runtime.trained.make_engine",
+        lambda *a, **k: made.append(1) or make_engine(*a, **k),
     )
     model = copy.deepcopy(classifier)
     before = model.predict_proba(new_photos)

@@ -1,6 +1,8 @@
 """BoxCropper."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,30 +12,15 @@ from sklearn.utils import Tags, TransformerTags
 from kagkeras.backend import tf
 from kagkeras.errors import InputError, some
 from kagkeras.individuals.columns import box_columns, has_box_columns, prefixed, read_boxes
-from kagkeras.individuals.cropping.network import committee, detector
-from kagkeras.individuals.cropping.samples import BoxSamples
 from kagkeras.individuals.metric import box_iou
 from kagkeras.learner import Run
 from kagkeras.media.images import box_inside, upright_size
-from kagkeras.media.photo_cache import PhotoCache
-from kagkeras.nn.backbones import load_backbone
 from kagkeras.photos import PhotoLearner
-from kagkeras.runtime.export import PHOTOS, Signature, view_mean
+from kagkeras.runtime.export import Signature, photo_input, view_mean
 from kagkeras.settings import Rule, instance, integer, number
 from kagkeras.tables.checking import as_table
 from kagkeras.tables.values import numbers
-from kagkeras.training.appearance import RandomColour, RandomLight
-from kagkeras.training.augment import (
-    Movement,
-    RandomAffine,
-)
 
-_AUGMENT = (
-    RandomAffine(flip=True, rotation=0.0, shear=0.0, scale=1.3, stretch=1.2, shift=0.1),
-    RandomColour(grey=0.1),
-    RandomLight(),
-)
-_SAMPLES, _LEAST_EPOCHS, _MOST_EPOCHS = 8000, 5, 60
 _LEAST_SIDE = 2
 
 
@@ -73,6 +60,7 @@ class BoxCropper(PhotoLearner):
     detectors: int = 1
     min_confidence: float = 0.0
 
+    _job: ClassVar[str] = "boxes"
     _usual_rate: ClassVar[float] = 1e-3
     _rules: ClassVar[dict[str, Rule]] = {
         "tta": integer(1, 2),
@@ -80,6 +68,7 @@ class BoxCropper(PhotoLearner):
         "detectors": integer(1),
         "min_confidence": number(0, 1),
     }
+    _unread: ClassVar[Collection[str]] = (*PhotoLearner._unread, "min_confidence", "prefix")
 
     def transform(self, X: Any) -> pd.DataFrame:
         """The table, with the four box columns and ``confidence``, from 0 to 1.
@@ -113,7 +102,7 @@ class BoxCropper(PhotoLearner):
         read = ~np.isnan(found[:, 4])
         if not read.any():
             raise InputError("Every photo was skipped, so there is nothing to score.")
-        return float(np.nan_to_num(box_iou(_inside(table[read])[0], found[read, :4])).mean())
+        return float(np.nan_to_num(box_iou(boxes_inside(table[read])[0], found[read, :4])).mean())
 
     def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
         """The rows that have a box, under the plain names. In a Pipeline, ``y`` names animals."""
@@ -134,37 +123,9 @@ class BoxCropper(PhotoLearner):
         return rows[~np.isnan(boxes[:, 0])]
 
     def _fit(self, run: Run) -> None:
-        augment, size, members = self._augmentations(_AUGMENT), self.image_size, []
-        if any(
-            isinstance(step, Movement) and not isinstance(step, RandomAffine) for step in augment
-        ):
-            raise InputError("augment: of those that move pixels, only RandomAffine moves boxes.")
-        with PhotoCache(side=size * 3 // 2) as cache:
-            files: dict[str, str] = {}
-            boxes: dict[str, list[Any]] = {}
-            for table in run.tables:
-                for path, *box in table.itertuples(index=False):
-                    boxes.setdefault(path, []).append(box)
+        from kagkeras.individuals.cropping.fitting import fit_cropper
 
-            def check(path: str) -> str:
-                for box in boxes[path]:
-                    box_inside(path, box, upright_size(path))
-                return cache.add(path)
-
-            self._check_files(run, check, files.__setitem__)
-            (paths, shares), *held_out = (_by_photo(table, files) for table in run.tables)
-            epochs = self._epochs(int(np.clip(_SAMPLES // len(paths), _LEAST_EPOCHS, _MOST_EPOCHS)))
-            for member in range(self.detectors):
-                backbone = load_backbone(self.backbone, size, size, seed=run.seed + member)
-                name = f"detector_{member}"
-                network = detector(backbone, self._freeze(backbone), run.seed + member, name)
-                grid = network.model.output_shape[1:3]
-                watched = next((BoxSamples(*part, size, grid) for part in held_out), None)
-                self._train(
-                    run, network, BoxSamples(paths, shares, size, grid, augment), watched, epochs
-                )
-                members.append(network.model)
-        self.__dict__["model_"] = committee(members, mirrored=self.tta > 1)
+        fit_cropper(self, run)
 
     def _detect(self, paths: list[str], **how: Any) -> np.ndarray:
         """Each photo's box, in whole pixels, and its confidence; NaN for a skipped photo."""
@@ -194,7 +155,7 @@ class BoxCropper(PhotoLearner):
             boxes = tf.where(unsure, np.nan, tf.concat([low, high], axis=1))
             return {"boxes": boxes, "confidence": found[:, 4]}
 
-        return Signature(PHOTOS, serve)
+        return Signature(photo_input(), serve)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -202,15 +163,8 @@ class BoxCropper(PhotoLearner):
         return tags
 
 
-def _inside(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def boxes_inside(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The part of each row's box that is in its photo, and the photo's width and height."""
     sizes = [upright_size(path) for path in table["path"]]
     rows = zip(table["path"], table[box_columns("")].to_numpy(), sizes, strict=True)
     return np.array([box_inside(*row) for row in rows]), np.array(sizes)
-
-
-def _by_photo(table: pd.DataFrame, files: dict[str, str]) -> tuple[list[str], list[np.ndarray]]:
-    """The file to train from for each photo, and its boxes as shares of its size."""
-    boxes, sizes = _inside(table)
-    shares, places = boxes / np.tile(sizes, 2), table.groupby("path").indices
-    return [files[path] for path in places], [shares[rows] for rows in places.values()]
