@@ -190,7 +190,9 @@ class Learner(Settings):
     # Parameters and learned attributes that `_read` doesn't depend on.
     _unread: ClassVar[Collection[str]] = (
         *("callbacks", "checkpoint_dir", "devices", "on_error", "random_state", "verbose"),
-        *("history_", "skipped_"),
+        *("epochs", "learning_rate", "optimizer", "schedule", "weight_decay", "group_column"),
+        *("frozen_stages", "freeze_batch_norm", "freeze_depthwise", "accumulation_steps", "ema"),
+        *("average_epochs", "history_", "skipped_"),
     )
     _files_a_task: ClassVar[int] = 1
 

@@ -10,6 +10,7 @@ from typing import Any
 import kagkeras
 from kagkeras.ensemble.estimator import Ensemble
 from kagkeras.losses import BiTemperedLoss
+from kagkeras.settings import FLAG
 
 __all__ = ["birdclef_49th", "cassava_7th", "cassava_16th", "dfl_6th", "happywhale_14th"]
 
@@ -30,6 +31,7 @@ def cassava_7th(*, distill: bool = False, cv: Any = 5, **overrides: Any) -> Ense
 
     With ``distill``, five students learn from the six members, and are blended 4:6 with them.
     """
+    FLAG.check("distill", distill)
     tempered = BiTemperedLoss(t1=0.8, t2=1.4, label_smoothing=0.06)
 
     def member(backbone: str, loss: Any, label_treatment: Any = None) -> Any:

@@ -2,6 +2,7 @@ import copy
 import json
 import shlex
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 
 import kagkeras
+import kagkeras.jobs
 from kagkeras.cli import main
 from kagkeras.cli.params import new_estimator, with_params
 from tests.helpers import tiny_backbone
@@ -39,7 +41,7 @@ def inbox(table, count, *broken):
 
 
 def test_a_folder_of_subfolders_to_a_model_and_its_answers(run, photos, new_photos, monkeypatch):
-    tiny = lambda: kagkeras.leaves.estimator.NoisyLeafClassifier(backbone=tiny_backbone())  # noqa: E731
+    tiny = partial(kagkeras.NoisyLeafClassifier, backbone=tiny_backbone())
     monkeypatch.setitem(vars(kagkeras), "NoisyLeafClassifier", tiny)
     for path, label in photos.to_numpy():
         Path("train", f"={label}").mkdir(parents=True, exist_ok=True)
@@ -47,10 +49,15 @@ def test_a_folder_of_subfolders_to_a_model_and_its_answers(run, photos, new_phot
     kagkeras.write_table(new_photos.assign(label="=" + new_photos["label"]), "test.xlsx")
     run(
         "fit leaves train -o m.kagkeras --epochs=3 --image-size 16 --learning-rate 1e-2 -q "
-        "--warmup 0.2"
+        "--warmup 0.2 --on-error skip"
     )
     model = kagkeras.load("m.kagkeras")
-    assert (model.epochs, model.schedule.warmup, model.verbose) == (3, 0.2, 1)
+    assert (model.epochs, model.schedule.warmup, model.verbose, model.on_error) == (
+        3,
+        0.2,
+        1,
+        "raise",
+    )
     assert run("score m.kagkeras test.xlsx").out == "1.0000\n"
     assert ",'=blight," in run("predict m.kagkeras test.xlsx").out
     run("predict m.kagkeras --tta 1 test.xlsx -o out/a.csv")
@@ -73,7 +80,7 @@ def test_failed_is_not_the_same_as_nothing_heard(run, detector, recordings):
     answers = kagkeras.read_table("a.csv")
     assert answers["label"].fillna("?").tolist() == ["clicker", "whistler", "nocall", "?"]
     assert answers["error"].notna().tolist() == [False, False, False, True]
-    assert kagkeras.read_table("a.failures.csv")["path"].tolist() == [
+    assert kagkeras.read_table("a.csv.failures.csv")["path"].tolist() == [
         str(Path.cwd() / "in/=bad.wav")
     ]
     for kind in ("raven", "audacity"):
@@ -84,14 +91,27 @@ def test_failed_is_not_the_same_as_nothing_heard(run, detector, recordings):
     Path("in/=bad.wav").unlink()
     assert "0 newly read" in run("predict m.kagkeras in -o a.csv --allowed-species clicker").err
     assert set(kagkeras.read_table("a.csv")["label"]) == {"clicker", "nocall"}
-    assert not Path("a.failures.csv").exists()
+    assert not Path("a.csv.failures.csv").exists()
+    shutil.copytree("in", "other_site")
+    assert (
+        "holds the results of"
+        in run("predict m.kagkeras other_site -o raven --format raven", 1).err
+    )
+    Path("in/0_002.wav").write_text("the quiet one is now damaged")
+    run("predict m.kagkeras in -o raven --format raven", 3)
+    assert len(list(Path("raven").glob("*.txt"))) == 2
 
 
 def test_every_format_of_events(run, spotter, clips):
     spotter.save("m.kagkeras")
     inbox(clips, 1, "bad.mp4")
     record("in/quiet.mp4", flashing(12, {}, np.random.default_rng(0)))
-    for output in ("a.xlsx", "d.csv --format dfl", "s --format soccernet", "c --format clips"):
+    for output in (
+        "a.xlsx",
+        "d.csv --format dfl",
+        "s --format soccernet",
+        *["c --format clips"] * 2,
+    ):
         run(f"predict m.kagkeras in -o {output}", 3)
     assert kagkeras.read_table("a.xlsx")["event"].fillna("?").tolist() == ["bright", "?", "none"]
     assert kagkeras.events.read_dfl("d.csv")["event"].tolist() == ["bright"]
@@ -141,6 +161,10 @@ def test_matching_enrolling_and_boxes(run, matcher, sightings, cropper, squares)
         ("fit leaves t.csv u.csv -o n", 1, "'a' in row 2 of t.csv and 'b' in row 2 of u.csv"),
         ("fit leaves in -o n", 1, "each file is in a subfolder"),
         ("predict m.kagkeras t.csv -o t.csv", 1, "is also an input"),
+        ("predict m.kagkeras in -o t.csv", 1, "is a table of labels"),
+        ("predict m.kagkeras in -o s.csv --store s.csv", 1, "is also an input"),
+        ("predict m.kagkeras ~nobody9/x", 1, "is no file or folder"),
+        ("fit leaves t.csv -o n --cv 1", 1, "cv must be an integer of at least 2"),
         ("predict m.kagkeras in -o in/0_000.png", 1, "must end in .csv"),
         ("predict m.kagkeras nowhere", 1, "'nowhere' is no file or folder"),
         ("predict m.kagkeras in -o a --format raven", 1, "one of table, scores, cassava"),
@@ -151,7 +175,7 @@ def test_matching_enrolling_and_boxes(run, matcher, sightings, cropper, squares)
 )
 def test_a_mistake_is_one_line(run, classifier, photos, line, status, message, monkeypatch):
     monkeypatch.setitem(
-        vars(kagkeras), "NoisyLeafClassifier", lambda: kagkeras.base.load("m.kagkeras")
+        vars(kagkeras), "NoisyLeafClassifier", lambda: kagkeras.load("m.kagkeras")
     )
     classifier.save("m.kagkeras")
     inbox(photos, 1)

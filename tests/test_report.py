@@ -5,6 +5,7 @@ import os
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -64,8 +65,8 @@ def press(card, name):
 def test_wrong_labels_come_first_and_the_corrected_table_is_whole(
     visit, classifier, new_photos, tmp_path
 ):
-    table = new_photos.assign(group="007")
-    table.loc[[3, 4], "label"] = ["mosaic", NASTY]
+    table = pd.concat([new_photos, new_photos[3:4]], ignore_index=True).assign(group="007")
+    table.loc[[3, 4, 12], "label"] = ["mosaic", NASTY, "mosaic"]
     table.loc[4, "path"] = str(shutil.copy(table["path"][4], tmp_path / "<b>=&.png"))
     page, cards = visit(classifier, table, most=4)
     assert cards.count() == 4 and cards.first.locator("h3").inner_text() == "<b>=&.png"
@@ -78,7 +79,7 @@ def test_wrong_labels_come_first_and_the_corrected_table_is_whole(
     press(cards.nth(3), "Undo")
     page.reload()
     assert page.get_by_role("status").inner_text() == "3 of 4 reviewed"
-    table.loc[3, "label"] = "blight"
+    table.loc[[3, 12], "label"] = "blight"
     assert (
         downloaded(page, tmp_path).values.tolist() == table[table["path"] != gone].values.tolist()
     )
@@ -115,7 +116,9 @@ def test_reviewed_matches_can_be_enrolled(visit, matcher, sightings, tmp_path):
 def test_calls_can_be_played_and_corrected(visit, detector, tmp_path):
     table = easy_recordings(tmp_path, 9).assign(latitude=-1.5, longitude=2)
     table.loc[0, "label"] = "whistler"
-    page, cards = visit(detector, table)
+    table.loc[8, "path"] = "gone.wav"
+    with pytest.warns(UserWarning, match="gone.wav"):
+        page, cards = visit(copy.copy(detector).set_params(on_error="skip"), table)
     assert "0_000.wav" in cards.first.inner_text() and "labelled" in cards.first.inner_text()
     seconds = cards.first.locator("audio").evaluate("async a => (await a.play(), a.duration)")
     assert seconds == pytest.approx(5, abs=0.2)
@@ -123,7 +126,7 @@ def test_calls_can_be_played_and_corrected(visit, detector, tmp_path):
     press(cards.nth(1), "None of these")
     reviewed = downloaded(page, tmp_path)
     assert reviewed["label"].tolist() == ["clicker", "whistler", "nocall"]
-    assert reviewed.iloc[0][["start", "end", "latitude"]].tolist() == ["0", "5", "-1.5"]
+    assert reviewed.iloc[0][["start", "end", "latitude"]].tolist() == ["0.0", "5.0", "-1.5"]
     assert detector.score(reviewed) == pytest.approx((2 / 3 + 0) / 2)
 
 
@@ -143,6 +146,8 @@ def test_reviewed_moments_claim_no_more_than_was_seen(visit, spotter, tmp_path):
     press(cards.filter(has_text="labelled, but not found"), "Nothing happens")
     reviewed = downloaded(page, tmp_path)
     assert spotter.score(reviewed) == 1 and len(reviewed) == 3
+    press(cards.filter(has_text="0_001.mp4"), "Nothing happens")
+    assert downloaded(page, tmp_path)["event"].tolist() == ["bright", "bright", "none"]
 
 
 def test_a_box_can_be_drawn_anew(visit, cropper, squares, tmp_path):

@@ -18,6 +18,7 @@ from kagkeras.birds import front_end
 from kagkeras.birds.front_end import FrontEnd
 from kagkeras.errors import InputError, KagkerasError, WeightsError
 from kagkeras.parallel import cores
+from kagkeras.paths import expanded
 from kagkeras.runtime.engine import make_engine, remembered_engine
 
 # A model file doesn't state its sample rate, but its input length gives it away.
@@ -59,7 +60,7 @@ def is_embedder(backbone: Any) -> bool:
     """Whether ``backbone`` is the path of a TFLite model or of a SavedModel."""
     if not isinstance(backbone, str | os.PathLike):
         return False
-    path = Path(backbone).expanduser()
+    path = expanded(backbone)
     return path.suffix.lower() == ".tflite" or (path / "saved_model.pb").is_file()
 
 

@@ -6,7 +6,6 @@ import contextlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import field
 from functools import partial
-from pathlib import Path
 from threading import Event
 from typing import Any, ClassVar, Self
 
@@ -25,6 +24,7 @@ from kagkeras.detecting import Detector, Rows
 from kagkeras.errors import InputError, WeightsError
 from kagkeras.learner import Run
 from kagkeras.media import audio
+from kagkeras.paths import expanded
 from kagkeras.runtime.export import Signature
 from kagkeras.settings import FLAG, NONE, Rule, instance, integer, number, tuple_of
 from kagkeras.tables.scores import ScoreBlocks
@@ -109,6 +109,7 @@ class BirdCallDetector(Detector):
     _files_a_task: ClassVar[int] = 4
     _suffixes: ClassVar[Collection[str]] = audio.SUFFIXES
     _cosmetic: ClassVar[Collection[str]] = (*Estimator._cosmetic, "one_pass")
+    _unread: ClassVar[Collection[str]] = (*Detector._unread, "exhaustive")
 
     def _labelled(self, X: Any, y: Any) -> pd.DataFrame:
         return labels.label_table(self._to_label(X, y), y, exhaustive=self.exhaustive)
@@ -180,8 +181,8 @@ class BirdCallDetector(Detector):
         if "front_end" in self.hearing_:
             return ears.spectrogram_ear(self.hearing_["front_end"])
         path = self.hearing_["path"]
-        if ears.is_embedder(self.backbone) and Path(self.backbone).expanduser().exists():
-            path = Path(self.backbone).expanduser().absolute()
+        if ears.is_embedder(self.backbone) and expanded(self.backbone).exists():
+            path = expanded(self.backbone).absolute()
         if ears.embedder_hash(path) != self.hearing_["sha256"]:
             raise WeightsError(
                 f"backbone: {path} is not the embedder that the model was fitted on."

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from kagkeras.media import audio
 from kagkeras.media.audio_cache import AudioCache
 from kagkeras.nn.backbones import Backbone, build_backbone
 from kagkeras.nn.layers import Tensor
+from kagkeras.paths import expanded
 from kagkeras.tables.splitting import hold_out
 from kagkeras.training.loop import Network
 
@@ -93,7 +93,7 @@ def _choose_hearing(model: BirdCallDetector) -> dict[str, Any]:
     """What the network's input is made by. It is fixed at ``fit``, whatever is set later."""
     if not ears.is_embedder(model.backbone):
         return {"front_end": dataclasses.replace(model.front_end)}
-    path = Path(model.backbone).expanduser().absolute()
+    path = expanded(model.backbone).absolute()
     return {"path": path, "sha256": ears.embedder_hash(path)}
 
 

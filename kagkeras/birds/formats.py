@@ -8,13 +8,14 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 import pandas as pd
 
-from kagkeras.atomic import write_own_files
 from kagkeras.birds.labels import NOCALL
 from kagkeras.birds.timeline import ROW_SECONDS
 from kagkeras.errors import InputError, naming, some
+from kagkeras.ledger import write_results
 from kagkeras.media.audio import SUFFIXES
-from kagkeras.tables.cells import File, bare, column_name, read_cells, read_text, resolved
-from kagkeras.tables.checking import column, common_folder
+from kagkeras.paths import File, absolute, common_folder, expanded
+from kagkeras.tables.cells import bare, column_name, read_cells, read_text, resolved
+from kagkeras.tables.checking import column
 from kagkeras.tables.competitions import birdclef_name, birdclef_recordings, birdclef_rows
 from kagkeras.tables.formulas import escaped, unescaped
 from kagkeras.tables.values import numbers
@@ -24,7 +25,7 @@ _RAVEN_LABELS = ("species", "species_code", "label", "annotation", "common_name"
 _RAVEN_IDENTITY = ["selection", "begin_time_(s)", "begin_path", "begin_file", *_RAVEN_LABELS]
 _RAVEN_HEADER = [
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)"),
-    *("High Freq (Hz)", "Species", "Score", "Begin Path"),
+    *("High Freq (Hz)", "Species", "Score", "Begin Path", "File Offset (s)"),
 ]
 
 
@@ -113,7 +114,16 @@ def write_raven(
         for number, row in enumerate(rows.itertuples(), 1):
             box = [f"{row.start:.6f}", f"{row.end:.6f}", 0, 16000]
             score, recording = f"{getattr(row, 'score', 1):.4f}", Path(row.path).absolute()
-            yield [number, "Spectrogram 1", (channel or 0) + 1, *box, row.label, score, recording]
+            yield [
+                number,
+                "Spectrogram 1",
+                (channel or 0) + 1,
+                *box,
+                row.label,
+                score,
+                recording,
+                box[0],
+            ]
 
     return _write_each(detections, recordings, root, folder, ".Table.1.selections.txt", lines)
 
@@ -176,11 +186,11 @@ def _write_each(
         **dict.fromkeys(recordings, detections[:0]),
         **dict(iter(detections.groupby("path", sort=False))),
     }
-    files = {Path(os.path.abspath(name)): rows for name, rows in named.items()}  # noqa: PTH100
-    root = Path(common_folder(files) if root is None else root).expanduser().absolute()
+    files = {Path(absolute(name)): rows for name, rows in named.items()}
+    root = Path(absolute(common_folder(files) if root is None else root))
     if outside := [file for file in files if root not in file.parents]:
         raise InputError(f"root: {some(outside)} is not below {root}.")
-    texts: dict[Path, str] = {}
+    texts: dict[Path, tuple[Path, str]] = {}
     for file, rows in files.items():
         target = Path(file.parent.relative_to(root), file.stem + ending)
         if target in texts:  # the same name with another extension
@@ -189,8 +199,8 @@ def _write_each(
         broken = [cell for line in cells for cell in line if re.search(r"[\t\r\n]", cell)]
         if broken:
             raise InputError(f"{broken[0]!r} holds a tab or line break, which this format can't.")
-        texts[target] = "".join("\t".join(line) + "\n" for line in cells)
-    return write_own_files(folder, texts)
+        texts[target] = file, "".join("\t".join(line) + "\n" for line in cells)
+    return write_results(folder, texts)
 
 
 def _check(detections: pd.DataFrame) -> None:
@@ -212,7 +222,7 @@ def _recording(labels: File, audio: File | None) -> str:
     """``audio``, or the recording whose name begins the label file's; if none does, a guess."""
     if audio is not None:
         return os.fspath(audio)
-    file = Path(labels).expanduser().absolute()
+    file = expanded(labels).absolute()
     beside = [
         other
         for other in sorted(file.parent.iterdir())
@@ -224,7 +234,7 @@ def _recording(labels: File, audio: File | None) -> str:
 
 def _found(labels: File, name: str) -> str:
     """Raven's path is from the machine that made the table; the file may now be beside it."""
-    folder = Path(labels).expanduser().absolute().parent
+    folder = expanded(labels).absolute().parent
     parts = PureWindowsPath(name).parts
     places = [folder / name, *(folder.joinpath(*parts[i:]) for i in range(1, len(parts)))]
     return str(next((place for place in places if place.is_file()), places[-1]))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from kagkeras.errors import InputError, some
 from kagkeras.tables.checking import as_table, class_numbers, find_classes, with_labels
-from kagkeras.tables.values import numbers
+from kagkeras.tables.values import seconds
 
 NOCALL = "nocall"
 # A label speaks for a stretch that it overlaps by this many seconds, or by half of either.
@@ -24,7 +24,7 @@ def label_table(X: Any, y: Any = None, *, exhaustive: bool = False) -> pd.DataFr
     The column ``exhaustive`` says whether the row's file holds nothing but what is labelled.
     """
     table = with_labels(as_table(X), "label", y, NOCALL)
-    start, end = numbers(table, "start", 0), numbers(table, "end", 0)
+    start, end = seconds(table, "start"), seconds(table, "end")
     wrong = (np.isnan(start) != np.isnan(end)) | (end < start)
     if wrong.any():
         raise InputError(

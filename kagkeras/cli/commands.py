@@ -15,9 +15,15 @@ import kagkeras
 from kagkeras.batch import BatchRun
 from kagkeras.cli import SOME_FILES_FAILED, demos, printable, results, say
 from kagkeras.cli.describing import describe
-from kagkeras.cli.files import check_model_output, check_output, read_inputs
+from kagkeras.cli.files import (
+    check_model_output,
+    check_output,
+    read_inputs,
+    refuse_to_replace_labels,
+)
 from kagkeras.cli.params import new_estimator, with_params
 from kagkeras.errors import InputError, SkippedFilesWarning
+from kagkeras.paths import absolute, expanded
 from kagkeras.settings import integer
 from kagkeras.tables.writing import write_table, write_text
 
@@ -27,13 +33,14 @@ _FAILURES_SHOWN = 20
 
 
 def fit(args: Namespace) -> None:
+    once = _not_to_save(args)
     model = new_estimator(args.job, args.recipe, args.params)
     check_model_output(args.output)
     first = getattr(model, "_first", model)
     table = read_inputs(args.inputs, first, args.sheet, labelled=True)
     validation = args.validation and read_inputs([args.validation], first, labelled=True)
     with _for_this_run(model, args), _on_cluster(args.dask):
-        model.fit(table, validation=validation)
+        with_params(model, once).fit(table, validation=validation)
     model.save(args.output)
     _tell(args, f"wrote {args.output}.")
 
@@ -44,8 +51,11 @@ def predict(args: Namespace) -> int | None:
     kind = results.find_format(job, args.format)
     if args.output:
         suffixes = None if kind and kind.folder else _TABLES
-        check_output(args.output, [args.model, *args.inputs], suffixes)
-        args.store = args.store or Path(args.output).expanduser().absolute().parent / STORE
+        args.store = args.store or Path(absolute(args.output)).parent / STORE
+        named = [text[1:] for text in args.params.values() if text.startswith("@")]
+        check_output(args.output, [args.model, args.store, *args.inputs, *named], suffixes)
+        check_output(_failures_file(args.output), args.inputs, ())
+        refuse_to_replace_labels(args.output)
     elif kind:
         raise InputError(f"--format {args.format} needs -o, for where to write it.")
     table = read_inputs(args.inputs, model._lead(), args.sheet)
@@ -86,9 +96,9 @@ def report(args: Namespace) -> int | None:
     model = _load(args)
     check_output(args.output, [args.model, *args.inputs], (".html", ".htm"))
     files: Any = read_inputs(args.inputs, model._lead(), args.sheet) if args.inputs else None
-    if len(args.inputs) == 1 and Path(args.inputs[0]).is_dir():
+    if len(args.inputs) == 1 and expanded(args.inputs[0]).is_dir():
         files = args.inputs[0]  # whose subfolders may be labels
-    if not args.store and (beside := Path(args.output).absolute().parent / STORE).exists():
+    if not args.store and (beside := Path(absolute(args.output)).parent / STORE).exists():
         args.store = beside
     with _batch_run(model, args, skip=True) as run:
         kagkeras.write_report(model, files, args.output, most=args.most)
@@ -112,7 +122,7 @@ def _load(args: Namespace) -> Any:
 
 def _update(args: Namespace, method: str) -> None:
     """Call a method that learns from a table, and save the model with the parameters given."""
-    once = {name: args.params.pop(name) for name in ("on_error", "verbose") if name in args.params}
+    once = _not_to_save(args)
     model, args.output = _load(args), args.output or args.model
     if not hasattr(model, method):
         raise InputError(
@@ -126,6 +136,10 @@ def _update(args: Namespace, method: str) -> None:
     _tell(args, f"wrote {args.output}.")
 
 
+def _not_to_save(args: Namespace) -> dict[str, str]:
+    return {name: args.params.pop(name) for name in ("on_error", "verbose") if name in args.params}
+
+
 @contextmanager
 def _for_this_run(model: Any, args: Namespace) -> Iterator[None]:
     """How a run reports isn't saved with the model."""
@@ -134,6 +148,8 @@ def _for_this_run(model: Any, args: Namespace) -> Iterator[None]:
         model.verbose = int(not args.quiet)
     yield
     model.set_params(**before)
+    for member in vars(model).get("members_", []):
+        member.set_params(on_error=model._first.on_error, verbose=model._first.verbose)
 
 
 @contextmanager
@@ -170,10 +186,7 @@ def _on_cluster(address: str | None) -> Iterator[None]:
 
 def _list_failures(failures: pd.DataFrame, output: str | None) -> int | None:
     """On stderr and, beside an output, in a table that is there only while something fails."""
-    file = None
-    if output:
-        target = Path(output).expanduser().resolve()
-        file = target.with_name(f"{target.name if target.is_dir() else target.stem}.failures.csv")
+    file = _failures_file(output) if output else None
     if failures.empty:
         if file:
             file.unlink(missing_ok=True)
@@ -184,6 +197,10 @@ def _list_failures(failures: pd.DataFrame, output: str | None) -> int | None:
         say(f"failed: {path} ({reason})")
     say(f"{len(failures)} could not be read{f'; they are listed in {file}' if file else ''}.")
     return SOME_FILES_FAILED
+
+
+def _failures_file(output: str) -> Path:
+    return Path(f"{absolute(output)}.failures.csv")
 
 
 def _tell(args: Namespace, message: str) -> None:

@@ -10,6 +10,8 @@ from typing import Any
 import pandas as pd
 
 from kagkeras.errors import InputError, naming, some
+from kagkeras.paths import File, absolute, expanded
+from kagkeras.tables.cells import read_cells
 from kagkeras.tables.checking import as_table, column, is_table
 from kagkeras.tables.reading import read_table
 
@@ -21,7 +23,7 @@ def read_inputs(
     label = getattr(estimator, "_label_column", None)
     parts, files = dict[str, pd.DataFrame](), []
     for name in names:
-        file = Path(name).expanduser()
+        file = expanded(name)
         if is_table(name):
             parts[name] = read_table(name, sheet=sheet)
             with naming(name):
@@ -56,23 +58,38 @@ def _as_class(cell: Any, kind: str) -> Any:
         return cell
 
 
-def check_output(name: str, inputs: Sequence[str], suffixes: Collection[str] | None) -> None:
+def check_output(name: File, inputs: Sequence[File], suffixes: Collection[str] | None) -> None:
     """Refuse now what would destroy an input, or fail after the work. None is for a folder."""
-    target = Path(name).expanduser()
+    target = expanded(name)
     if target.exists() and target.is_dir() != (suffixes is None):
         wrong, right = ("folder", "file") if target.is_dir() else ("file", "folder")
         raise InputError(f"{name} is a {wrong}. Give the name of a {right} to write.")
     if suffixes and target.suffix.lower() not in suffixes:
         raise InputError(f"{name} must end in {' or '.join(suffixes)}.")
-    if target.is_file() and any(Path(p).exists() and target.samefile(p) for p in inputs):
+    if suffixes is not None and any(_same(target, expanded(other)) for other in inputs):
         raise InputError(f"{name} is also an input, and would be lost. Give another name.")
     folder = next(p for p in target.absolute().parents if os.path.lexists(p))
     tempfile.TemporaryFile(dir=target if target.is_dir() else folder).close()
 
 
+def _same(first: Path, second: Path) -> bool:
+    both = first.exists() and second.exists()
+    return first.samefile(second) if both else absolute(first) == absolute(second)
+
+
+def refuse_to_replace_labels(name: str) -> None:
+    """An earlier table of answers has an ``error`` column, and someone's labels don't."""
+    try:
+        names = set(read_cells(name, "path")) if expanded(name).is_file() else set()
+    except InputError:
+        return
+    if "error" not in names and names & {"label", "individual", "event", "x_min"}:
+        raise InputError(f"{name} is a table of labels, and would be lost. Give another name.")
+
+
 def check_model_output(name: str) -> None:
     check_output(name, [], ())
-    if (target := Path(name).expanduser()).exists() and target.stat().st_size:
+    if (target := expanded(name)).exists() and target.stat().st_size:
         try:
             with zipfile.ZipFile(target) as archive:
                 archive.getinfo("model.json")

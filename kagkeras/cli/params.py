@@ -49,7 +49,7 @@ def with_params(model: Any, texts: Mapping[str, str]) -> Any:
                 model.postprocessor = model.postprocessor or model._first.postprocessor
             elif name not in model.get_params(deep=False):
                 targets = [*map(unwrapped, model.estimators), *vars(model).get("members_", [])]
-        for target in targets:
+        for target in [t for t in targets if _full_name(t, name, "")] or targets:
             full = _full_name(target, name)
             target.set_params(**{full: _value(target, full, text)})
     model.check_params()
@@ -108,14 +108,20 @@ def _public_class(name: str) -> type:
 
 
 def _value(model: Settings, name: str, text: str) -> Any:
-    """Text that only looks like a number, as a column's name may, stays text."""
+    """A path or a column's name is taken as typed, and one value may stand for a list of one."""
     owner, _, last = name.rpartition("__")
     rule = getattr(model.get_params()[owner] if owner else model, "_rules", {}).get(last)
+    if (
+        rule
+        and rule.accepts(text)
+        and text.lower() != "none"
+        and not text.startswith(("@", "'", '"'))
+    ):
+        return text
     with naming(flag(name)):
         value = parse_value(text)
-    if rule and not rule.accepts(value):
-        return next(filter(rule.accepts, [text, [value]]), value)
-    return value
+    alone = rule and last != "cv" and not rule.accepts(value) and rule.accepts([value])
+    return [value] if alone else value
 
 
 def _depth(model: Any, name: str) -> bool:

@@ -1,11 +1,14 @@
 """What ``predict`` writes for each job: a table, or one of the job's own formats.
 
 A table has a row for every file. One that failed has a blank answer and an ``error``; a detector
-that found nothing says so with the word that its label tables use. The other formats leave failed
-files out.
+that found nothing says so with the word that its label tables use. The jobs' own formats leave
+failed files out.
 """
 
+import itertools
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +16,9 @@ import pandas as pd
 
 import kagkeras
 from kagkeras.errors import InputError, some
-from kagkeras.tables.checking import common_folder
+from kagkeras.events.formats import soccernet_half
+from kagkeras.ledger import withdraw_results
+from kagkeras.paths import absolute, common_folder, expanded
 from kagkeras.tables.writing import write_table
 
 _CANDIDATES = 5
@@ -45,7 +50,9 @@ def _matches(model: Any, table: pd.DataFrame) -> pd.DataFrame:
 def _beside(table: pd.DataFrame, answers: dict[str, Any]) -> pd.DataFrame:
     """The answers, and then the table's own columns."""
     given = table.drop(columns="path")
-    given = given.rename(columns={name: f"given_{name}" for name in [*answers, "error"]})
+    for name in given.columns.intersection([*answers, "error"]):
+        free = next(n for i in itertools.count(1) if (n := "given_" * i + name) not in given)
+        given = given.rename(columns={name: free})
     return table[["path"]].assign(**answers, **{name: v.array for name, v in given.items()})
 
 
@@ -98,15 +105,21 @@ def _heard(model: Any, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]
 
 
 def _raven(model: Any, table: pd.DataFrame, folder: str) -> None:
-    found, scores = _heard(model, table)
-    options = {"recordings": scores.index.unique("path"), "root": common_folder(table["path"])}
-    kagkeras.birds.write_raven(found, folder, channel=model._lead().channel, **options)
+    _label_files(
+        partial(kagkeras.birds.write_raven, channel=model._lead().channel), model, table, folder
+    )
 
 
 def _audacity(model: Any, table: pd.DataFrame, folder: str) -> None:
+    _label_files(kagkeras.birds.write_audacity, model, table, folder)
+
+
+def _label_files(write: Callable[..., Any], model: Any, table: pd.DataFrame, folder: str) -> None:
+    """Where a result goes doesn't depend on which files failed, and theirs are withdrawn."""
     found, scores = _heard(model, table)
-    options = {"recordings": scores.index.unique("path"), "root": common_folder(table["path"])}
-    kagkeras.birds.write_audacity(found, folder, **options)
+    heard = scores.index.unique("path")
+    write(found, folder, recordings=heard, root=common_folder(table["path"]))
+    withdraw_results(folder, list(map(absolute, set(table["path"]) - set(heard))))
 
 
 def _birdclef(model: Any, table: pd.DataFrame, file: str) -> None:
@@ -118,13 +131,25 @@ def _dfl(model: Any, table: pd.DataFrame, file: str) -> None:
 
 
 def _soccernet(model: Any, table: pd.DataFrame, folder: str) -> None:
+    """A game is left out if either half failed."""
     found = model.predict(table)
-    watched = table["path"][~table["path"].isin(found["path"][found["event"].isna()])]
-    kagkeras.events.write_soccernet(found.dropna(), folder, videos=watched.unique())
+    games = pd.Series({path: soccernet_half(path)[0] for path in table["path"]})
+    failed = set(games[found["path"][found["event"].isna()]])
+    whole = games.index[~games.isin(failed)]
+    root = common_folder(games)
+    kagkeras.events.write_soccernet(found[found["path"].isin(whole)], folder, root, videos=whole)
+    withdraw_results(folder, failed)
 
 
 def _clips(model: Any, table: pd.DataFrame, folder: str) -> None:
-    kagkeras.events.cut_clips(model.predict(table).dropna(), folder)
+    """The videos' own folders are mirrored, since cameras repeat names."""
+    table = table[[not Path(absolute(p)).is_relative_to(absolute(folder)) for p in table["path"]]]
+    if table.empty:
+        raise InputError(f"The videos lie in {folder}. Give a folder of its own for the clips.")
+    root = common_folder(table["path"])
+    for path, rows in model.predict(table).dropna().groupby("path", sort=False):
+        own = expanded(folder) / Path(absolute(path)).parent.relative_to(root)
+        kagkeras.events.cut_clips(rows, own, skip_existing=True)
 
 
 FORMATS: dict[str, dict[str, Format]] = {

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kagkeras.atomic import replacing
 from kagkeras.errors import InputError, naming, some
-from kagkeras.tables.cells import File, read_cells
-from kagkeras.tables.checking import as_table, column, common_folder
+from kagkeras.ledger import write_results
+from kagkeras.paths import File, absolute, common_folder
+from kagkeras.tables.cells import read_cells
+from kagkeras.tables.checking import as_table, column
 from kagkeras.tables.competitions import under_our_names
 from kagkeras.tables.values import numbers, seconds
 from kagkeras.tables.writing import write_submission
@@ -29,7 +30,7 @@ def read_dfl(path: File, videos: File = "train") -> pd.DataFrame:
     table = read_cells(path, "video_id")
     with naming(path):
         column(table, "video_id"), column(table, "time"), column(table, "event")
-        table = under_our_names(table, path, videos).assign(time=seconds(table, "time"))
+        table = under_our_names(table, path, videos, "video_id").assign(time=seconds(table, "time"))
         if "score" in table:
             table["score"] = numbers(table, "score", -np.inf)
     return table
@@ -59,24 +60,27 @@ def write_soccernet(
     column(events, "score")
     found = dict(iter(events.assign(score=numbers(events, "score", -np.inf)).groupby("path")))
     for name, rows in ({os.fspath(video): events[:0] for video in videos} | found).items():
-        file = Path(name).absolute()
-        half = _HALF.fullmatch(file.stem)
-        game, number = (file.parent, half[1]) if half else (file.with_suffix(""), "1")
+        game, number = soccernet_half(name)
         if number in games.setdefault(game, {}):
             raise InputError(f"{name} is a second video of half {number} of {game}.")
         games[game][number] = rows.sort_values("time", kind="stable")
     if root is None:
         root = common_folder(games)
-    top, written = Path(root).expanduser().absolute(), []
+    top, texts = Path(absolute(root)), {}
     if outside := [game for game in games if top not in game.parents]:
         raise InputError(f"root: {some(outside)} is not below {root}.")
     for game, halves in games.items():
         spots = [_spot(half, row) for half in sorted(halves) for row in halves[half].itertuples()]
         content = {"UrlLocal": game.relative_to(top).as_posix(), "predictions": spots}
-        written.append(Path(folder, game.relative_to(top), "results_spotting.json"))
-        with replacing(written[-1]) as draft:
-            draft.write_text(json.dumps(content, indent=1))
-    return written
+        texts[game.relative_to(top) / "results_spotting.json"] = game, json.dumps(content, indent=1)
+    return write_results(folder, texts)
+
+
+def soccernet_half(video: File) -> tuple[Path, str]:
+    """The game that a video is of, and the number of its half."""
+    file = Path(absolute(video))
+    half = _HALF.fullmatch(file.stem)
+    return (file.parent, half[1]) if half else (file.with_suffix(""), "1")
 
 
 def checked(events: pd.DataFrame) -> pd.DataFrame:

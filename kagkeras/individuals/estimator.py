@@ -1,5 +1,6 @@
 """IndividualMatcher."""
 
+import copy
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import field
@@ -378,7 +379,13 @@ class IndividualMatcher(PhotoEstimator):
             return None
         if isinstance(self.cropper, int):
             raise InputError("cropper: a number stands for a member, so it needs an Ensemble.")
-        return fitted_part(self.cropper) or vars(self).get("cropper_")
+        own, least = (
+            fitted_part(self.cropper) or vars(self).get("cropper_"),
+            self.cropper.min_confidence,
+        )
+        if own and own.min_confidence != least:  # it was set after the fit
+            return copy.copy(own).set_params(min_confidence=least)
+        return own
 
     @property
     def _prefix(self) -> str:

@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from kagkeras.errors import InputError, naming, some
-from kagkeras.tables.cells import File, read_cells
+from kagkeras.paths import File
+from kagkeras.tables.cells import read_cells
 from kagkeras.tables.checking import column
 from kagkeras.tables.competitions import under_our_names
 from kagkeras.tables.writing import write_submission
@@ -19,7 +20,7 @@ def read_happywhale(path: File, images: File = "train_images") -> pd.DataFrame:
     table = read_cells(path, "image")
     with naming(path):
         column(table, "image")
-        return under_our_names(table, path, images)
+        return under_our_names(table, path, images, "image")
 
 
 def write_happywhale(top: pd.DataFrame, path: File) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from kagkeras.errors import InputError, some
-from kagkeras.tables.cells import File
+from kagkeras.paths import File
 from kagkeras.tables.writing import write_submission
 
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import av
@@ -12,6 +11,7 @@ import numpy as np
 import soxr
 
 from kagkeras.errors import MediaError
+from kagkeras.paths import expanded
 
 SUFFIXES = frozenset([".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aif", ".aiff"])
 # Without these, a playlist that is named like a recording could open other files or addresses.
@@ -63,7 +63,12 @@ class AudioReader:
         origin = stream.start_time or 0
         seeking = start > _RUN_UP
         if seeking:
-            stream.container.seek(origin + int((start - _RUN_UP) / stream.time_base), stream=stream)
+            try:
+                stream.container.seek(
+                    origin + int((start - _RUN_UP) / stream.time_base), stream=stream
+                )
+            except av.FFmpegError:  # as in some short FLAC files
+                stream.container.seek(origin, stream=stream)
         queue, position, rate = av.AudioFifo(), None, 0
         for frame in _frames(stream):
             if position is None:
@@ -147,10 +152,16 @@ def _frames(stream: Any) -> Iterator[Any]:
             yield frame
 
 
+def _misread_by_ffmpeg(path: str | os.PathLike[str], container: Any) -> bool:
+    codec = getattr(container.streams.audio[0].codec_context, "name", "")
+    with expanded(path).open("rb") as file:
+        return "g726" in codec or (file.read(4) == b"RIFX" and codec.endswith("le"))
+
+
 @contextmanager
 def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
     """The first audio stream. Any failure inside becomes a `MediaError`."""
-    name = f"file:{Path(path).expanduser()}"
+    name = f"file:{expanded(path)}"
     try:
         container = av.open(name, container_options=_OPTIONS, metadata_errors="replace")
     except FileNotFoundError as error:
@@ -164,6 +175,8 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
         with container:
             if not container.streams.audio:
                 raise ValueError("it holds no sound")
+            if container.format.name == "wav" and _misread_by_ffmpeg(path, container):
+                raise ValueError("it is a big-endian or G.721 WAV; save it as a plain one")
             yield container.streams.audio[0]
     except (av.FFmpegError, ValueError) as error:
         raise MediaError(os.fspath(path), getattr(error, "strerror", None) or str(error)) from error

@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from kagkeras.errors import MediaError
+from kagkeras.paths import expanded
 
 MAX_PIXELS = 120_000_000
 
@@ -127,7 +127,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
     """The image with only its header read. Any failure inside becomes a `MediaError`."""
     try:
         with (
-            Path(path).expanduser().open("rb") as file,
+            expanded(path).open("rb") as file,
             Image.open(file, formats=_FORMATS) as image,
         ):
             if image.width * image.height > MAX_PIXELS:

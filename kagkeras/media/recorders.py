@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from kagkeras.paths import expanded
+
 _NAMED_TIME = re.compile(r"(?<!\d)(\d{8})_(\d{6})(?!\d)")
 # Early AudioMoth firmware named a file by its Unix time, in eight hexadecimal digits.
 _HEX_TIME = re.compile(r"5[89A-F][0-9A-F]{6}\.WAV")
@@ -22,7 +24,7 @@ class Origin(NamedTuple):
 
 def read_origin(path: str) -> Origin:
     """What the file says about itself. What is absent or malformed is None."""
-    file = Path(path).expanduser()
+    file = expanded(path)
     fields = _guano(file)
     return Origin(_stated_time(fields) or _named_time(file.name), *_position(fields))
 
@@ -31,10 +33,18 @@ def _guano(file: Path) -> dict[str, str]:
     """The fields of a WAV file's ``guan`` chunk, which may come after the samples."""
     try:
         with file.open("rb") as stream:
-            if stream.read(12)[:4] != b"RIFF":
+            if stream.read(12)[:4] not in (b"RIFF", b"RF64"):
                 return {}
+            long_size = 0
             while len(header := stream.read(8)) == 8:
                 name, size = struct.unpack("<4sI", header)
+                if name == b"ds64":  # RF64 keeps the size of the samples here
+                    long_size, size = (
+                        int.from_bytes(stream.read(16)[8:], "little"),
+                        max(0, size - 16),
+                    )
+                if name == b"data" and long_size:
+                    size = min(long_size, file.stat().st_size)
                 if name == b"guan":
                     text = stream.read(min(size, _LONGEST_METADATA)).decode(errors="replace")
                     pairs = (line.partition(":") for line in text.splitlines())
@@ -49,7 +59,7 @@ def _guano(file: Path) -> dict[str, str]:
 
 def _stated_time(fields: dict[str, str]) -> datetime | None:
     try:
-        return datetime.fromisoformat(fields["Timestamp"])
+        return datetime.fromisoformat(re.sub(r"([+-])(\d:\d\d)$", r"\g<1>0\2", fields["Timestamp"]))
     except (KeyError, ValueError):
         return None
 

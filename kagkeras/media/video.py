@@ -4,7 +4,6 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
@@ -12,7 +11,8 @@ import cv2
 import numpy as np
 
 from kagkeras.errors import MediaError
-from kagkeras.media.images import resize
+from kagkeras.media.images import MAX_PIXELS, resize
+from kagkeras.paths import expanded
 
 SUFFIXES = frozenset([".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"])
 
@@ -20,14 +20,17 @@ SUFFIXES = frozenset([".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"])
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
 _MISSING_SECONDS, _MISSING_FRAMES = 0.25, 3
 _STRAY_BYTES = 1024
-_TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
 class Frame(NamedTuple):
-    """A decoded frame, and its time in seconds from the video's first frame."""
+    """A decoded frame, and its time in seconds from the video's first frame.
+
+    ``aspect`` is the width of one of its pixels over the height.
+    """
 
     time: float
     picture: Any
+    aspect: float = 1.0
 
 
 class VideoInfo(NamedTuple):
@@ -49,9 +52,21 @@ class Painter:
     def __call__(self, frame: Frame) -> np.ndarray:
         picture = frame.picture
         pixels = self._converter.reformat(picture, format=self._format, threads=1).to_ndarray()
-        if turns := round(picture.rotation / 90) % 4:
-            pixels = cv2.rotate(pixels, _TURNS[turns])
+        if frame.aspect != 1 and not self._size:
+            pixels = resize(pixels, len(pixels), max(1, round(pixels.shape[1] * frame.aspect)))
+        if (matrix := picture.side_data.get("DISPLAYMATRIX")) is not None:
+            pixels = _as_displayed(pixels, np.frombuffer(matrix, np.int32))
         return np.ascontiguousarray(resize(pixels, *self._size) if self._size else pixels)
+
+
+def _as_displayed(pixels: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Turned and mirrored as a display matrix says, to the nearest quarter turn."""
+    (x_to_x, x_to_y), (y_to_x, y_to_y) = matrix.reshape(3, 3)[:2, :2].tolist()
+    if abs(x_to_y) > abs(x_to_x):
+        pixels, x_to_x, y_to_y = cv2.transpose(pixels), y_to_x, x_to_y
+    for code, factor in ((1, x_to_x), (0, y_to_y)):
+        pixels = cv2.flip(pixels, code) if factor < 0 else pixels
+    return pixels
 
 
 def frames(path: str | os.PathLike[str], start: float = 0.0) -> Iterator[Frame]:
@@ -62,7 +77,7 @@ def frames(path: str | os.PathLike[str], start: float = 0.0) -> Iterator[Frame]:
     reached = None
     try:
         with _opened(path) as (container, stream):
-            stamped = _stamped(container, stream)
+            stamped, aspect = _stamped(container, stream), float(stream.sample_aspect_ratio or 1)
             origin, picture = next(stamped, (None, None))
             if origin is None:
                 raise ValueError("it has no frames")
@@ -73,7 +88,7 @@ def frames(path: str | os.PathLike[str], start: float = 0.0) -> Iterator[Frame]:
                 time = float((stamp - origin) * stream.time_base)
                 if reached is None or time > reached:
                     reached = time
-                    yield Frame(time, picture)
+                    yield Frame(time, picture, aspect)
     except (av.FFmpegError, OSError, ValueError, EOFError) as error:
         raise MediaError(os.fspath(path), _reason(error, reached)) from error
 
@@ -125,12 +140,14 @@ def stated_duration(path: str | os.PathLike[str]) -> float:
 
 @contextmanager
 def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[Any, Any]]:
-    name = f"file:{Path(path).expanduser().absolute()}"
+    name = f"file:{expanded(path).absolute()}"
     with av.open(name, container_options=_CONTAINERS, metadata_errors="ignore") as container:
         cover = av.stream.Disposition.attached_pic
         streams = [stream for stream in container.streams.video if not stream.disposition & cover]
         if not streams or streams[0].codec_context is None:
             raise ValueError("it has no picture that can be decoded")
+        if streams[0].width * streams[0].height > MAX_PIXELS:
+            raise ValueError(f"its frames have more than the limit of {MAX_PIXELS:,} pixels")
         streams[0].thread_type = "AUTO"
         yield container, streams[0]
 

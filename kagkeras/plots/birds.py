@@ -11,8 +11,11 @@ from kagkeras.birds.labels import judge
 from kagkeras.birds.metric import precision_and_recall
 from kagkeras.errors import InputError
 from kagkeras.media.audio import AudioReader
+from kagkeras.paths import absolute
 from kagkeras.plots.drawing import Figure, bars, new_figure, plain
 from kagkeras.settings import number
+from kagkeras.tables.values import numbers
+from kagkeras.tables.values import seconds as seconds_of
 
 RATE, HIGHEST = 32_000, 12_000
 _FFT, _MOST_COLUMNS, _MOST_SECONDS = 512, 3000, 600
@@ -34,8 +37,12 @@ def spectrogram(
     axes.imshow(loudness(sound), "gray_r", aspect="auto", extent=extent, vmin=0, vmax=1)
     axes.set(xlabel="seconds", ylabel="kHz", title=plain(Path(path).name, 80))
     if detections is not None:
-        own = detections[detections["path"].map(os.path.abspath) == os.path.abspath(path)]  # noqa: PTH100
-        own = own.astype({"start": float, "end": float}).dropna(subset=["label", "end"])
+        own = detections[detections["path"].map(absolute) == absolute(path)].dropna(subset="label")
+        own = own.assign(
+            start=np.nan_to_num(seconds_of(own, "start")),
+            end=np.nan_to_num(seconds_of(own, "end"), nan=np.inf),
+            score=numbers(own, "score", -np.inf),
+        )
         own = own[(own["end"] > start) & (own["start"] < end)]
         for lane, (name, rows) in enumerate(own.groupby("label")):
             for row in rows.itertuples():
@@ -43,7 +50,7 @@ def spectrogram(
                 axes.axvspan(
                     left, min(row.end, end), top - 0.07, top, fc=f"C{lane}", ec="w", alpha=0.6
                 )
-                text = f" {plain(name, 16)}" + (f" {row.score:.2f}" if "score" in rows else "")
+                text = f" {plain(name, 16)}" + (f" {row.score:.2f}" if pd.notna(row.score) else "")
                 place = axes.get_xaxis_transform()
                 axes.text(
                     left, top - 0.035, text, transform=place, va="center", size=8, clip_on=True

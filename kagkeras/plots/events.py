@@ -11,6 +11,7 @@ from kagkeras.errors import InputError
 from kagkeras.events.formats import checked
 from kagkeras.events.labels import is_event, label_table
 from kagkeras.media.video import pictures_at
+from kagkeras.paths import absolute
 from kagkeras.plots.drawing import BLUE, GREEN, ORANGE, Figure, grid, new_figure, plain
 
 _MOST_POINTS, _MOST_CLASSES = 1500, 20
@@ -28,7 +29,9 @@ def timeline(
     """
     paths = scores.index.get_level_values("path")
     path = next(iter(paths), "") if path is None else os.fspath(path)
-    own = scores[paths == path].iloc[:, :_MOST_CLASSES]
+    own = scores[paths.isin([p for p in paths.unique() if absolute(p) == absolute(path)])].iloc[
+        :, :_MOST_CLASSES
+    ]
     if own.empty:
         raise InputError(f"The scores have no row for {path!r}.")
     starts = np.arange(0, len(own), -(-len(own) // _MOST_POINTS))  # by maximum, so no peak is lost
@@ -43,7 +46,8 @@ def timeline(
         (truth, "true", "^", GREEN, -0.05),
         (found, "found", "v", ORANGE, 0.8),
     ):
-        if table is not None and len(rows := table[table["path"] == path].dropna(subset="event")):
+        rows = [] if table is None else table[table["path"].map(absolute) == absolute(path)]
+        if len(rows) and len(rows := pd.DataFrame(rows).dropna(subset="event")):
             rows = label_table(rows)
             rows = rows[is_event(rows) & rows["event"].map(str).isin(lanes).to_numpy()]
             heights = lift - lanes.get_indexer(rows["event"].map(str))

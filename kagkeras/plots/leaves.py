@@ -23,7 +23,8 @@ def confusion(truth: Any, predictions: Any) -> Figure:
     true, found = (np.asarray(values, object) for values in (truth, predictions))
     if true.shape != found.shape or true.ndim != 1 or not pd.notna(found).any():
         raise InputError("truth and predictions must hold the same number of labels.")
-    true, found = true[pd.notna(found)].astype(str), found[pd.notna(found)].astype(str)
+    codes, labels = pd.factorize(np.stack([true, found])[:, pd.notna(found)].ravel())
+    true, found = labels.astype(str)[codes].reshape(2, -1)
     names, wrong = np.union1d(true, found), pd.Series(np.r_[true, found][np.tile(true != found, 2)])
     worst = wrong.value_counts().reindex(names, fill_value=0).nlargest(_MOST_CLASSES)
     shown = sorted(worst.index)
@@ -50,7 +51,7 @@ def doubtful_labels(issues: pd.DataFrame, count: int = 12) -> Figure:
             (
                 partial(thumbnail, row.path),
                 f"given {plain(row.label, 22)}\nlooks like {plain(row.suggested, 18)}\n"
-                f"doubt {row.score:.2f}",
+                f"doubt {float(row.score):.2f}",
             )
             for row in issues[:count].itertuples()
         ],

@@ -12,6 +12,7 @@ import pandas as pd
 from kagkeras.atomic import replacing
 from kagkeras.batch import ACTIVE, BatchRun
 from kagkeras.errors import InputError
+from kagkeras.paths import expanded
 from kagkeras.report.page import render
 from kagkeras.settings import integer
 from kagkeras.tables.checking import as_table, is_blank
@@ -53,7 +54,7 @@ def _table(lead: Any, X: Any) -> pd.DataFrame:
     if table.empty:
         raise InputError("X has no rows.")
     if isinstance(X, str | os.PathLike) and label not in (None, "event"):
-        folder, names = Path(X).expanduser(), {str(name): name for name in lead.classes_.tolist()}
+        folder, names = expanded(X), {str(name): name for name in lead.classes_.tolist()}
         names |= {word: word for word in ("nocall", "new_individual")}
         if folder.is_dir():
             labels = [names.get(Path(file).relative_to(folder).parts[0]) for file in table["path"]]

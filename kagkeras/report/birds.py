@@ -11,6 +11,7 @@ import pandas as pd
 
 from kagkeras.birds.labels import NOCALL, judge
 from kagkeras.birds.metric import f1_by_row
+from kagkeras.errors import some
 from kagkeras.media.audio import AudioReader
 from kagkeras.parallel import thread_map
 from kagkeras.plots.birds import HIGHEST, RATE, loudness, precision_recall
@@ -36,7 +37,11 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
     figures = [("Detections by species.", bars(counts[counts > 0].to_frame(), "rows of 5 s"))]
     notes: dict[int, str] = {}
     if "label" in table and len(scores):
-        judged = judge(scores, model._labelled(table, None))
+        table = table[table["path"].isin(spans["path"])]
+        labels = model._labelled(table, None)
+        judged = judge(scores, labels)
+        if unknown := set(labels["label"]) - {*classes, NOCALL}:
+            facts.append(f"labelled, but unknown to the model: {some(sorted(map(str, unknown)))}")
         truth, said = judged.truth, judged.best(heard)
         facts.append(f"row-wise F1: {f1_by_row(truth, said).mean():.3f}")
         if ((truth > 0) | (said & (truth < 0)))[:, : len(classes)].any():
@@ -52,7 +57,7 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
 
     def card(pair: tuple[int, dict[str, Any]]) -> Card:
         place, cells = pair
-        path, start, end = cells["path"], cells["start"], cells["end"]
+        path, start, end = cells["path"], float(cells["start"]), float(cells["end"])
         reader = AudioReader(RATE, model.channel)
         sound = reader.excerpt(path, start, max(1, round((end - start) * RATE)))
         best = np.argsort(-values[place], kind="stable")

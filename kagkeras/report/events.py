@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kagkeras.events.labels import END, START, inside, is_event, labels_by_video
+from kagkeras.events.labels import END, NONE, START, inside, is_event, labels_by_video
 from kagkeras.events.metric import tolerances_by_class
 from kagkeras.media.video import pictures_at
 from kagkeras.parallel import thread_map
@@ -60,7 +60,7 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
             ],
             choices=list(map(str, model.classes_)) if len(model.classes_) <= _CHOICES else [],
             chosen=[str(event.event)],
-            row=event.row if event.row >= 0 else None,
+            rows=[event.row] * (event.row >= 0),
             # Without these, the rest of the video would count as labelled, and as empty.
             extra=[]
             if labelled
@@ -81,6 +81,7 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
         table=table if labelled else added[:0],
         label="event",
         names=model.classes_,
+        emptied=NONE,
         reject="Nothing happens",
     )
 

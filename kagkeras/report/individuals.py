@@ -34,10 +34,12 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
     if len(places):
         fresh = _provisional_names(model, shown)
 
+    known = set(map(str, model.classes_))
+
     def card(pair: tuple[int, dict[str, Any]]) -> Card:
         place, values = pair
         (query, matches), new = rows[place], fresh[place]
-        if labelled and values["individual"] != NEW and values["individual"] not in model.classes_:
+        if labelled and values["individual"] != NEW and values["individual"] not in known:
             new = str(values["individual"])
         pictures = [
             picture(match.picture, f"{match.name}, {match.score:.2f}", choice=str(match.name))

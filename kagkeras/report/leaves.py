@@ -1,6 +1,5 @@
 """The review page of a leaf classifier: doubtful labels, or the least certain answers."""
 
-import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kagkeras.parallel import thread_map
+from kagkeras.paths import absolute
 from kagkeras.plots.drawing import bars, thumbnail
 from kagkeras.plots.leaves import confusion, evidence_painter
 from kagkeras.report.page import Card, Page, picture, values_of
@@ -21,7 +21,11 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
     labelled = "label" in table
     table = model._labelled(table, None) if labelled else table
     found = _verdicts(model, table.reset_index(drop=True)).dropna(subset="doubt")
-    shown, paint = found.nlargest(most, "doubt"), evidence_painter(model)
+    files, paint = table["path"].map(absolute).reset_index(drop=True), evidence_painter(model)
+    shown, places = (
+        found[~files[found.index].duplicated()].nlargest(most, "doubt"),
+        files.groupby(files).indices,
+    )
 
     def card(pair: tuple[Any, dict[str, Any]]) -> Card:
         row, values = pair
@@ -41,7 +45,7 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
             pictures=pictures,
             choices=list(dict.fromkeys(map(str, offered))),
             chosen=[str(row.suggested)],
-            row=row.Index if labelled else None,
+            rows=places[files[row.Index]].tolist() if labelled else [],
         )
 
     pairs = zip(shown.itertuples(), values_of(table.iloc[shown.index]), strict=True)
@@ -71,11 +75,11 @@ def _verdicts(model: Any, table: pd.DataFrame) -> pd.DataFrame:
     """The network has learned its training labels, so for those ``label_issues_`` speaks."""
     found = table.filter(["path", "label"]).assign(suggested=None, second=None, doubt=np.nan)
     if "label" in table:
-        trained = model.label_issues_.assign(file=model.label_issues_["path"].map(os.path.abspath))
+        trained = model.label_issues_.assign(file=model.label_issues_["path"].map(absolute))
         trained = (
             trained.drop_duplicates(["file", "label"]).astype(object).set_index(["file", "label"])
         )
-        known = trained.reindex([table["path"].map(os.path.abspath), table["label"].astype(object)])
+        known = trained.reindex([table["path"].map(absolute), table["label"].astype(object)])
         found["suggested"] = found["second"] = pd.array(known["suggested"], object)
         found["doubt"] = known["score"].to_numpy(float)
     if (new := found["doubt"].isna().to_numpy()).any():

@@ -158,18 +158,26 @@ function buildCard(card, number) {
 }
 
 function reviewedTable() {
-  const kept = page.rows.map((row) => [row]);
+  const named = (row) => Object.fromEntries(page.columns.map((name, i) => [name, row[i]]));
+  const kept = page.rows.map((row) => [named(row)]);
   for (const [number, { chosen, values, rejected }] of Object.entries(reviews)) {
     const card = page.cards[number];
     let names = rejected ? [] : chosen;
     if (!names.length && page.nothing) names = [page.nothing];
-    const named = names.map((name) => ({ ...values, [page.label]: name }));
-    const own = page.label ? named : rejected ? [] : [values];
-    kept[card.row ?? kept.length] = [...own, ...card.extra].map((cells) =>
-      page.columns.map((name) => (Object.hasOwn(cells, name) ? cells[name] : null)),
-    );
+    const rowsFrom = (cells) =>
+      page.label ? names.map((name) => ({ ...cells, [page.label]: name })) : rejected ? [] : [cells];
+    const [first = kept.length, ...others] = card.rows;
+    kept[first] = [...rowsFrom(values), ...card.extra];
+    for (const other of others) kept[other] = rowsFrom(kept[other][0]);
   }
-  return [page.columns, ...kept.flat()];
+  const rows = kept.flat();
+  const listed = new Set(rows.map((cells) => cells.path));
+  for (const cells of page.emptied ? page.rows.map(named) : []) {
+    if (!listed.has(cells.path)) rows.push({ ...cells, time: null, [page.label]: page.emptied });
+    listed.add(cells.path);
+  }
+  const inOrder = (cells) => page.columns.map((name) => (Object.hasOwn(cells, name) ? cells[name] : null));
+  return [page.columns, ...rows.map(inOrder)];
 }
 
 const [risky, numeric] = [new RegExp(page.risky), new RegExp(page.number)];

@@ -9,7 +9,6 @@ import hashlib
 import html
 import io
 import json
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.resources import files
@@ -22,8 +21,10 @@ import pandas as pd
 from PIL import Image
 
 from kagkeras.errors import MediaError
+from kagkeras.paths import absolute
 from kagkeras.plots.drawing import Figure
 from kagkeras.tables import formulas
+from kagkeras.tables.cells import column_name
 from kagkeras.tables.writing import plain_rows
 
 _FAILURES_SHOWN = 200
@@ -43,7 +44,7 @@ class Picture:
 class Card:
     """One result. Once reviewed, it gives a row of ``values`` for each label that is ``chosen``.
 
-    They take the place of the page's row number ``row``, or else are added, as are the ``extra``
+    They take the place of the page's ``rows``, by number, or else are added, as are the ``extra``
     rows. A photo whose ``size`` is given has a box that can be drawn anew.
     """
 
@@ -53,7 +54,7 @@ class Card:
     pictures: list[Picture]
     choices: list[str] = field(default_factory=list)
     chosen: list[str] = field(default_factory=list)
-    row: int | None = None
+    rows: list[int] = field(default_factory=list)
     extra: list[dict[str, Any]] = field(default_factory=list)
     sound: str | None = None
     size: tuple[int, int] | None = None
@@ -65,6 +66,7 @@ class Page:
 
     Cards choose the column ``label`` from ``names``. If a card may have ``several``, one that has
     none gives a row with the label ``nothing``. ``reject`` is the text of the button for that.
+    A file that loses its last row gets one with the label ``emptied``, if that is given.
     """
 
     title: str
@@ -77,14 +79,18 @@ class Page:
     names: Sequence[Any] = ()
     several: bool = False
     nothing: str | None = None
+    emptied: str | None = None
     reject: str = "Leave out"
     box: Sequence[str] = ()
 
 
 def render(page: Page, failures: pd.DataFrame) -> str:
-    columns, *rows = plain_rows(page.table.assign(path=page.table["path"].map(os.path.abspath)))
+    columns, *rows = _as_text(page.table)
     data = {
-        **{name: getattr(page, name) for name in ("label", "several", "nothing", "reject", "box")},
+        **{
+            name: getattr(page, name)
+            for name in ("label", "several", "nothing", "emptied", "reject", "box")
+        },
         "names": list(map(str, page.names)),
         "cards": list(map(asdict, page.cards)),
         "columns": columns,
@@ -117,9 +123,16 @@ def render(page: Page, failures: pd.DataFrame) -> str:
 
 
 def values_of(rows: pd.DataFrame) -> list[dict[str, Any]]:
-    """Rows as a card holds them. The download may land in any folder, so paths are absolute."""
-    columns, *cells = plain_rows(rows.assign(path=rows["path"].map(os.path.abspath)))
+    """Rows as a card holds them."""
+    columns, *cells = _as_text(rows)
     return [dict(zip(columns, row, strict=True)) for row in cells]
+
+
+def _as_text(table: pd.DataFrame) -> list[list[Any]]:
+    """The header and rows. The download may land in any folder, so paths are absolute."""
+    last = ~table.columns.map(lambda name: column_name(str(name))).duplicated(keep="last")
+    rows = plain_rows(table.loc[:, last].assign(path=list(map(absolute, table["path"]))))
+    return [[None if cell is None else str(cell) for cell in row] for row in rows]
 
 
 def picture(pixels: Callable[[], np.ndarray], caption: str = "", **click: Any) -> Picture:

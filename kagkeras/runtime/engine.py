@@ -7,6 +7,7 @@ import json
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
@@ -56,7 +57,8 @@ def remembered_engine(
         return make(build())
     key = json.dumps([name, shape, kagkeras.__version__, compile_settings(precision)])
     if graph := graph_cache.fetch(key):
-        return OpenVinoEngine(graph, precision)
+        with suppress(RuntimeError):  # OpenVINO checks that it suits this processor
+            return OpenVinoEngine(graph, precision)
     engine = make(build())
     if isinstance(engine, OpenVinoEngine):
         graph_cache.keep(key, engine.graph())

@@ -13,6 +13,7 @@ from kagkeras.atomic import replacing
 from kagkeras.backend import keras, tf
 from kagkeras.errors import InputError, KagkerasError
 from kagkeras.media.views import VIEWS
+from kagkeras.paths import expanded
 
 
 class Signature(NamedTuple):
@@ -38,7 +39,7 @@ def write_saved_model(
             "export needs Keras's TensorFlow back end. Save the model, and export it from a "
             "process with KERAS_BACKEND=tensorflow."
         )
-    _refuse_to_overwrite(Path(path).expanduser())
+    _refuse_to_overwrite(expanded(path))
 
     def serve(x: tf.Tensor) -> dict[str, tf.Tensor]:
         outputs = signature.function(x)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kagkeras.atomic import replacing
+from kagkeras.paths import expanded
 
 _MOST_BYTES = 2_000_000_000
 
@@ -45,8 +46,7 @@ def _file(key: str) -> Path | None:
     usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "kagkeras")
     if not (folder := os.environ.get("KAGKERAS_CACHE", usual)):
         return None
-    home = os.path.expanduser(folder)  # noqa: PTH111 (Path's raises where there is no home)
-    return Path(home, "graphs", f"{hashlib.sha256(key.encode()).hexdigest()}.graph")
+    return Path(expanded(folder), "graphs", f"{hashlib.sha256(key.encode()).hexdigest()}.graph")
 
 
 def _checksum(graph: bytes) -> bytes:

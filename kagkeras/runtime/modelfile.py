@@ -4,7 +4,6 @@ import io
 import json
 import os
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 import kagkeras
 from kagkeras.atomic import replacing
 from kagkeras.errors import ModelFileError
+from kagkeras.paths import expanded
 from kagkeras.runtime.codec import ClassFinder, decode, encode
 
 FORMAT_VERSION = 1
@@ -20,7 +20,7 @@ _MANIFEST = "model.json"
 
 def write(value: Any, path: str | os.PathLike[str]) -> None:
     """Store ``value`` atomically."""
-    if Path(path).expanduser().is_dir():
+    if expanded(path).is_dir():
         raise ModelFileError(f"{path} is a folder. Give a file name, such as model.kagkeras.")
     arrays: list[np.ndarray] = []
     manifest = {
@@ -42,7 +42,7 @@ def write(value: Any, path: str | os.PathLike[str]) -> None:
 def read(path: str | os.PathLike[str], find_class: ClassFinder) -> Any:
     """What `write` stored. Every member is checked against its checksum."""
     try:
-        file = Path(path).expanduser().open("rb")
+        file = expanded(path).open("rb")
     except OSError as error:
         raise ModelFileError(f"{path} can't be opened: {error.strerror}.") from error
     with file:
@@ -75,7 +75,10 @@ def _read_archive(archive: zipfile.ZipFile, size: int, find_class: ClassFinder) 
             "Upgrade kagkeras."
         )
 
+    unread = set(archive.namelist())
+
     def array(number: int) -> np.ndarray:
+        unread.remove(f"arrays/{number}.npy")  # each is used once, so the size bounds the memory
         return np.load(io.BytesIO(archive.read(f"arrays/{number}.npy")), allow_pickle=False)
 
     return decode(manifest["content"], array, find_class, [])

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kagkeras.errors import StoreError
+from kagkeras.paths import absolute, expanded
 
 # The arrays that one pass over a file gave, for all members of an ensemble.
 Reading = list[np.ndarray]
@@ -37,7 +38,7 @@ class Key(NamedTuple):
     def of(cls, model: str, path: str, part: Any) -> "Key | None":
         """None for a file that isn't there."""
         try:
-            file = os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
+            file = absolute(path)
             status = os.stat(file)  # noqa: PTH116
         except (OSError, ValueError):
             return None
@@ -50,7 +51,7 @@ class ReadingStore:
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         self._path, self._waiting, self._committed = path, list[Any](), time.monotonic()
         self._lock, self._timer = threading.RLock(), threading.Timer(0, lambda: None)
-        file = "" if path is None else Path(path).expanduser().absolute()
+        file = "" if path is None else expanded(path).absolute()
         with self._guarded():
             if isinstance(file, Path):
                 file.parent.mkdir(parents=True, exist_ok=True)

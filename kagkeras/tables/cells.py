@@ -2,23 +2,22 @@
 
 import csv
 import io
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from kagkeras.errors import InputError, naming, some
+from kagkeras.paths import File, expanded
 from kagkeras.tables.formulas import unescaped
-from kagkeras.tables.workbooks import MAX_BYTES, Row, read_sheets
-
-File = str | os.PathLike[str]
+from kagkeras.tables.workbooks import MAX_BYTES, MAX_CELLS, Row, read_sheets
 
 _SEPARATORS = ",;\t"
-_TITLE_ROWS = 50
+_TITLE_ROWS, _LONGEST_HEADER = 50, 100_000
+_FILE_NAME = re.compile(r"\.(jpe?g|png|tiff?|webp|bmp|wav|flac|ogg|mp[34]|m4a|mov|mkv|avi)$")
 
 
 def read_cells(
@@ -26,7 +25,7 @@ def read_cells(
 ) -> pd.DataFrame:
     """The cells, as text, below the first row that has one of the ``keys`` as a column's name.
 
-    An earlier key wins, wherever it is. Unless the format is ``quoted``, a quotation mark never
+    The first key wins, wherever it is. Unless the format is ``quoted``, a quotation mark never
     joins cells or rows.
     """
     suffix = Path(path).suffix.lower()
@@ -44,7 +43,7 @@ def read_cells(
 
 def read_text(path: File) -> str:
     try:
-        file = Path(path).expanduser()
+        file = expanded(path)
         if file.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than a table may be: {MAX_BYTES // 10**6} MB.")
         return file.read_text(encoding="utf-8-sig")
@@ -56,9 +55,9 @@ def read_text(path: File) -> str:
 
 def resolved(paths: pd.Series, table_path: File) -> pd.Series:
     """Paths that are relative to a table's folder, made absolute."""
-    folder = Path(table_path).expanduser().absolute().parent
+    folder = expanded(table_path).absolute().parent
     return paths.map(
-        lambda cell: str(folder / os.path.expanduser(cell.replace("\\", "/"))),  # noqa: PTH111
+        lambda cell: str(folder / expanded(cell.replace("\\", "/"))),
         na_action="ignore",
     )
 
@@ -74,24 +73,32 @@ def column_name(cell: str) -> str:
 
 def _from_text(text: str, keys: Sequence[str], quoted: bool) -> list[Row]:
     """The numbered rows that hold anything, from the header on."""
+    if text.count("\n") + max(map(text.count, _SEPARATORS)) > MAX_CELLS:
+        raise _too_many_cells()
     lines = io.StringIO(text).readlines()
-    for key in keys:
-        for start, line in enumerate(lines[:_TITLE_ROWS]):
-            for separator in _SEPARATORS:
-                if key in (column_name(cell.strip().strip('"')) for cell in line.split(separator)):
-                    return _rows(lines[start:], separator, start + 1, quoted)
-    raise _no_header(keys, lines)
+    candidates = [
+        ((start, separator), [bare(cell) for cell in _split(line, separator)])
+        for start, line in enumerate(lines[:_TITLE_ROWS])
+        for separator in _SEPARATORS
+    ]
+    if (found := _header(candidates, keys)) is None:
+        raise _no_header(keys, lines)
+    return _rows(lines[found[0] :], found[1], found[0] + 1, quoted)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return next(
+        csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True), []
+    )
 
 
 def _from_sheets(sheets: dict[str, list[Row]], keys: Sequence[str]) -> list[Row]:
-    for key in keys:
-        found = {}
-        for name, rows in sheets.items():
-            headers = (
-                i for i, row in enumerate(rows[:_TITLE_ROWS]) if key in map(column_name, row[1])
-            )
-            if (start := next(headers, None)) is not None:
-                found[name] = rows[start:]
+    for wanted in (keys[:1], keys):
+        starts = {
+            name: _header([(i, row[1]) for i, row in enumerate(rows[:_TITLE_ROWS])], wanted)
+            for name, rows in sheets.items()
+        }
+        found = {name: sheets[name][start:] for name, start in starts.items() if start is not None}
         if len(found) > 1:
             raise InputError(
                 f"the sheets {some(map(repr, found))} each hold a table. Name one with sheet=, or "
@@ -100,6 +107,21 @@ def _from_sheets(sheets: dict[str, list[Row]], keys: Sequence[str]) -> list[Row]
         if found:
             return found.popitem()[1]
     raise _no_header(keys, (",".join(cells) for rows in sheets.values() for _, cells in rows))
+
+
+def _header(candidates: Sequence[tuple[Any, list[str]]], keys: Sequence[str]) -> Any:
+    """Where the header is. A row that names a file is data, and one of one cell may be a title."""
+    ranks = {}
+    for place, cells in candidates:
+        names = set(map(column_name, cells)) - {""}
+        if not names.isdisjoint(keys) and not any(map(_FILE_NAME.search, names)):
+            other, torn = keys[0] not in names, any('"' in name for name in names)
+            ranks[place] = (other, other and len(names) == 1, torn)
+    return min(ranks, key=ranks.__getitem__, default=None)
+
+
+def _too_many_cells() -> InputError:
+    return InputError(f"it has more cells than a table may: {MAX_CELLS:,}.")
 
 
 def _no_header(keys: Sequence[str], lines: Iterable[str]) -> InputError:
@@ -129,6 +151,8 @@ def _frame(names: list[str], rows: list[Row]) -> pd.DataFrame:
     if repeated:
         raise InputError(f"the header has more than one column named {some(map(repr, repeated))}.")
     width = max(i for i, name in enumerate(names) if name) + 1
+    if width * len(rows) > MAX_CELLS:
+        raise _too_many_cells()
     spilled = [number for number, cells in rows if any(cells[width:])]
     if spilled:
         raise InputError(

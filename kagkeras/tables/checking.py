@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from kagkeras.errors import InputError, some
+from kagkeras.paths import absolute, expanded
 
 
 def as_table(X: Any, suffixes: Collection[str] = (), label: str | None = None) -> pd.DataFrame:
@@ -24,7 +25,7 @@ def as_table(X: Any, suffixes: Collection[str] = (), label: str | None = None) -
     rows by.
     """
     if isinstance(X, str | os.PathLike):
-        folder = Path(X).expanduser()
+        folder = expanded(X)
         if is_table(folder):
             raise InputError(f"{X} is a table. Pass kagkeras.read_table({os.fspath(X)!r}).")
         if os.fspath(X) and folder.is_dir():
@@ -51,16 +52,10 @@ def as_table(X: Any, suffixes: Collection[str] = (), label: str | None = None) -
     return table
 
 
-def common_folder(paths: Iterable[str | os.PathLike[str]]) -> str:
-    """The deepest folder that all these files lie below."""
-    folders = {Path(os.path.abspath(path)).parent for path in paths}  # noqa: PTH100
-    return os.path.commonpath(folders) if folders else ""
-
-
 def is_table(path: str | os.PathLike[str]) -> bool:
     """Whether this is the name of a table, not of a folder or a media file."""
     suffixes = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".numbers")
-    return Path(path).suffix.lower() in suffixes and not Path(path).expanduser().is_dir()
+    return Path(path).suffix.lower() in suffixes and not expanded(path).is_dir()
 
 
 def with_labels(table: pd.DataFrame, name: str, y: Any, *words: str) -> pd.DataFrame:
@@ -94,7 +89,7 @@ def with_labels(table: pd.DataFrame, name: str, y: Any, *words: str) -> pd.DataF
 
 def refuse_two_labels(parts: pd.DataFrame, labels: pd.Series, advice: str) -> None:
     """Rows that agree in every column of ``parts`` show the same thing, so need the same label."""
-    files = parts.assign(path=[os.path.abspath(path) for path in parts["path"]])  # noqa: PTH100
+    files = parts.assign(path=list(map(absolute, parts["path"])))
     same = files.reset_index(drop=True).groupby(list(files), dropna=False, sort=False).ngroup()
     first = np.unique(same, return_index=True)[1][same]
     if (clashes := np.flatnonzero(labels.to_numpy()[first] != labels.to_numpy())).size:

@@ -8,18 +8,19 @@ import numpy as np
 import pandas as pd
 
 from kagkeras.errors import InputError, some
-from kagkeras.tables.cells import File, resolved
+from kagkeras.paths import File, expanded
+from kagkeras.tables.cells import resolved
 from kagkeras.tables.checking import as_table, column
 from kagkeras.tables.values import numbers
 
 # What a column of files may be called, and the folder in which a competition keeps those files.
 FILE_COLUMNS = {
     "path": "",
+    **dict.fromkeys(["file_path", "filepath", "file_name", "file"], ""),
+    "filename": "train_short_audio",
     "image_id": "train_images",
     "image": "train_images",
-    "filename": "train_short_audio",
     "video_id": "train",
-    **dict.fromkeys(["file_path", "filepath", "file_name", "file"], ""),
     "row_id": "train_soundscapes",
 }
 BIRDCLEF_SECONDS = 5
@@ -30,16 +31,17 @@ _MISSPELT = {"bottlenose_dolpin": "bottlenose_dolphin", "kiler_whale": "killer_w
 _BIRDCLEF_DATE = re.compile(r"(?<=\d_[A-Z]{3})_(\d{8})$")
 
 
-def under_our_names(cells: pd.DataFrame, path: File, media: File | None = None) -> pd.DataFrame:
+def under_our_names(
+    cells: pd.DataFrame, path: File, media: File | None = None, key: str = ""
+) -> pd.DataFrame:
     """The table at ``path``, with absolute paths in a ``path`` column.
 
     ``media`` is the folder of its files. By default that is the table's own or, if the table has a
-    competition's columns and that competition's folder lies beside it, that folder.
+    competition's columns and that competition's folder lies beside it, that folder. ``key`` names
+    the column of files, if the usual order shouldn't decide.
     """
-    key, beside = (
-        next(name for name in FILE_COLUMNS if name in cells),
-        Path(path).expanduser().parent,
-    )
+    key = key or next(name for name in FILE_COLUMNS if name in cells)
+    beside = expanded(path).parent
     if media is None:
         media = FILE_COLUMNS[key] if (beside / FILE_COLUMNS[key]).is_dir() else ""
     if {"row_id", "birds"} <= set(cells) and "label" not in cells:

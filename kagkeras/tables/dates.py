@@ -52,6 +52,19 @@ def dates(table: pd.DataFrame, name: str) -> list[pd.Timestamp | None]:
         [text for text, parts in numeric.items() if int(parts[day]) > 12 >= int(parts[month])]
         for day, month in (("first", "second"), ("second", "first"))
     )
+    # 21-04-13 may begin with the year, unless the column has a day and a year that can't swap.
+    short = [
+        text for text, parts in numeric.items() if len(parts["year"]) == 2 and parts["mark"] == "-"
+    ]
+    if (
+        day_first
+        and len(short) == len(numeric)
+        and all(int(numeric[t]["year"]) <= 31 for t in short)
+    ):
+        raise InputError(
+            f"Column {name!r} doesn't show whether the day or the year comes first: "
+            f"{row(short[0])}. Write dates like 2024-05-31."
+        )
     if day_first and month_first:
         raise InputError(
             f"Column {name!r} mixes day-first and month-first dates: {row(day_first[0])}, and "
@@ -66,7 +79,8 @@ def dates(table: pd.DataFrame, name: str) -> list[pd.Timestamp | None]:
                 f"Column {name!r} doesn't show whether the day or the month comes first: "
                 f"{row(text)}. Write dates like 2024-05-31."
             )
-        parts["day"], parts["month"] = pair[::-1] if month_first else pair
+        swap = month_first and (parts["mark"] != "." or "." in month_first[0].split()[0])
+        parts["day"], parts["month"] = pair[::-1] if swap else pair
     parsed: dict[str, pd.Timestamp | None] = {"": None}
     for text, parts in spelt.items():
         try:

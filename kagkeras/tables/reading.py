@@ -53,4 +53,6 @@ def read_any_table(path: str | os.PathLike[str]) -> pd.DataFrame:
 def _lists_recordings(table: pd.DataFrame) -> bool:
     from kagkeras.media.audio import SUFFIXES
 
-    return bool(table["path"].str.lower().str.endswith(tuple(SUFFIXES), na=False).any())
+    return bool(
+        table["path"].astype("str").str.lower().str.endswith(tuple(SUFFIXES), na=False).any()
+    )

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from kagkeras.errors import InputError, some
+from kagkeras.paths import expanded
 
-MAX_BYTES = 200_000_000
-_MAX_CELLS, _MOST_ROWS = 20_000_000, 2**20
+MAX_BYTES, MAX_CELLS = 200_000_000, 20_000_000
+_MOST_ROWS = 2**20
 
 Row = tuple[int, list[str]]
 
@@ -23,7 +24,7 @@ def read_sheets(path: str | os.PathLike[str], only: str | None) -> dict[str, lis
     import openpyxl
 
     try:
-        with Path(path).expanduser().open("rb") as file, warnings.catch_warnings():
+        with expanded(path).open("rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # about styles and drop-down lists
             if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
                 raise InputError(
@@ -33,8 +34,9 @@ def read_sheets(path: str | os.PathLike[str], only: str | None) -> dict[str, lis
                 if only is not None and only not in book.sheetnames:
                     names = some(map(repr, book.sheetnames))
                     raise InputError(f"{path} has no sheet {only!r}, only {names}.")
+                cells = [0]
                 return {
-                    sheet.title: _rows(sheet, path)
+                    sheet.title: _rows(sheet, path, cells)
                     for sheet in book.worksheets
                     if (sheet.sheet_state == "visible" if only is None else sheet.title == only)
                 }
@@ -67,12 +69,14 @@ def write_sheet(path: Path, rows: Sequence[Iterable[Any]]) -> None:
     book.save(path)
 
 
-def _rows(sheet: Any, path: str | os.PathLike[str]) -> list[Row]:
+def _rows(sheet: Any, path: str | os.PathLike[str], count: list[int]) -> list[Row]:
+    """``count`` holds the cells of the whole workbook so far."""
     sheet.reset_dimensions()  # some programs state them wrongly
-    rows, count = [], 0
+    rows = []
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        if (count := count + len(cells) + 1) > _MAX_CELLS:
-            raise InputError(f"{path} has more cells than a table may: {_MAX_CELLS:,}.")
+        count[0] += len(cells) + 1
+        if count[0] > MAX_CELLS:
+            raise InputError(f"{path} has more cells than a table may: {MAX_CELLS:,}.")
         texts = ["" if cell.value is None else _text(cell) for cell in cells]
         if any(texts):
             rows.append((number, texts))

@@ -12,6 +12,7 @@ import numpy as np
 from kagkeras.atomic import replacing
 from kagkeras.backend import keras
 from kagkeras.errors import InputError
+from kagkeras.paths import expanded
 
 Log = list[dict[str, float]]
 
@@ -25,7 +26,7 @@ class Checkpoint:
 
     def __init__(self, folder: str | os.PathLike[str], fingerprint: str) -> None:
         self._fingerprint = fingerprint
-        self._file = Path(folder).expanduser() / f"fit-{fingerprint}.npz"
+        self._file = expanded(folder) / f"fit-{fingerprint}.npz"
         try:
             self._file.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:

@@ -31,9 +31,11 @@ class Loader:
 
     Training batches are cut from an endless run of shuffled passes, so each is full. With
     ``seed=None`` there is one pass, in order, for validation. Inputs go through ``trunk``, the
-    frozen start of the network, if one is given. A training batch will be cut into so many equal
-    ``shares``, for devices, and so each of those is mixed within itself. Every share of a
-    validation batch is all of it, since a device can't be given none.
+    frozen start of the network, if one is given.
+
+    A training batch will be cut among ``devices``, and each of those shares into ``parts`` that are
+    taken in turn. So each piece is mixed within itself. Every device gets all of a validation
+    batch, since none can be given nothing.
     """
 
     def __init__(
@@ -44,11 +46,12 @@ class Loader:
         seed: int | None,
         trunk: Engine | None,
         mixer: Mixer | None = None,
-        shares: int = 1,
+        devices: int = 1,
+        parts: int = 1,
     ) -> None:
         self._samples = samples
-        self._batch_size = -(-min(batch_size, len(samples)) // shares) * shares
-        self._shares = shares
+        self._devices, self._parts = devices, parts
+        self._batch_size = -(-min(batch_size, len(samples)) // devices) * devices * parts
         self._seed = seed
         self._trunk = trunk
         self._mixer = mixer
@@ -86,9 +89,10 @@ class Loader:
         size = len(self._samples)
         positions = range(number * self._batch_size, (number + 1) * self._batch_size)
         if self._seed is None:
-            draws = [(index, [0, index]) for index in positions if index < size] * self._shares
+            draws = [(index, [0, index]) for index in positions if index < size] * self._devices
         else:
-            draws = [(self._order(i // size)[i % size], [self._seed, 1, i]) for i in positions]
+            cut = np.reshape(positions, (self._parts, self._devices, -1)).swapaxes(0, 1).ravel()
+            draws = [(self._order(i // size)[i % size], [self._seed, 1, i]) for i in cut.tolist()]
         inputs, targets = zip(
             *(self._samples.draw(index, np.random.default_rng(key)) for index, key in draws),
             strict=True,
@@ -97,7 +101,7 @@ class Loader:
         if self._mixer is None:
             return self._through_trunk(inputs), stacked
         rng = np.random.default_rng([self._seed or 0, 2, number])
-        size, mixed = len(inputs) // self._shares, []
+        size, mixed = len(inputs) // (self._devices * self._parts), []
         for start in range(0, len(inputs), size):
             share = slice(start, start + size)
             own = keras.tree.map_structure(operator.itemgetter(share), stacked)

@@ -93,11 +93,12 @@ def train(
     )
     loader = Loader(
         samples,
-        plan.batch_size * parts,
+        plan.batch_size,
         seed=plan.seed,
         trunk=trunk,
         mixer=network.mixer,
-        shares=parts * replicas(),
+        devices=replicas(),
+        parts=parts,
     )
     steps = plan.epochs * loader.steps
     if plan.accumulation_steps > steps * parts:
@@ -127,7 +128,7 @@ def train(
         validate: Callable[[], Logs] = dict
         if validation is not None:
             held_out = Loader(
-                validation, plan.batch_size, seed=None, trunk=trunk, shares=replicas()
+                validation, plan.batch_size, seed=None, trunk=trunk, devices=replicas()
             )
             stack.enter_context(held_out.own_errors())
             validate = _validator(trainer, held_out)
@@ -226,7 +227,7 @@ class _Supervisor(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         trainable = self.model.trainable_variables
         values = [variable.numpy() for variable in trainable]
-        if not all(np.isfinite(value).all() for value in values):
+        if not all(np.isfinite(value).all() for value in self.model.get_weights()):
             raise self._diverged(f"The weights became NaN in epoch {epoch + 1}")
         state = [variable.numpy() for variable in self._state] if self._plan.checkpoint else []
         if self._plan.ema:

@@ -89,4 +89,6 @@ class Trainer(keras.Model):
     def _uphill(self, weights: list[Any], gradients: list[Any]) -> list[Any]:
         length = ops.sqrt(sum(ops.sum(ops.square(gradient)) for gradient in gradients))
         scale = self._radius / (length + 1e-12)
-        return [w + ops.stop_gradient(scale * g) for w, g in zip(weights, gradients, strict=True)]
+        # In float16 a gradient overflows now and then. The optimiser skips that step.
+        moves = [ops.where(ops.isfinite(length), scale * gradient, 0) for gradient in gradients]
+        return [w + ops.stop_gradient(move) for w, move in zip(weights, moves, strict=True)]

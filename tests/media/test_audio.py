@@ -120,6 +120,16 @@ def test_time_and_place_come_from_guano_or_the_name(tmp_path):
     assert read_origin("site_20251399_250000.wav") == (None, None, None)
 
 
+def test_rf64_has_guano_too_and_big_endian_samples_are_not_misread(tmp_path):
+    soundfile.write(file := tmp_path / "a.wav", chirp(8000), 8000, format="RF64")
+    text = b"Timestamp: 2025-05-03T03:13:00-7:00"
+    file.write_bytes(file.read_bytes() + b"guan" + struct.pack("<I", len(text)) + text)
+    assert read_origin(str(file)).time == datetime(2025, 5, 3, 10, 13, tzinfo=UTC)
+    soundfile.write(file, chirp(8000), 8000, endian="BIG")
+    with pytest.raises(MediaError, match="big-endian"):
+        read(file)
+
+
 def test_a_damaged_ogg_page_and_a_single_sample_are_reported(tmp_path):
     write(tmp_path / "a.ogg", np.random.default_rng(0).normal(0, 0.1, 160_000), 16_000)
     data = bytearray((tmp_path / "a.ogg").read_bytes())

@@ -1,3 +1,4 @@
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -108,3 +109,20 @@ def test_damage_that_the_container_steps_over_is_reported(tmp_path):
 def test_seeking_into_a_last_group_of_two_frames(tmp_path):
     path = record(tmp_path / "short_end.avi", numbered(32), g="10", bf="3", sc_threshold="0")
     assert [frame.time for frame in frames(path, 1.2)][-2:] == pytest.approx([1.2, 1.24])
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_turns_mirroring_and_wide_pixels_are_undone(tmp_path, turns, mirrored):
+    stored = np.zeros((32, 48, 3), "uint8")
+    stored[:16, :16] = 255
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 25, height=32, width=48)
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+        stream.set_display_rotation(90 * turns, hflip=mirrored)
+        container.mux(
+            [*stream.encode(av.VideoFrame.from_ndarray(stored, "rgb24")), *stream.encode()]
+        )
+    shown = Painter(None, colour=True)(next(frames(tmp_path / "a.mp4")))
+    expected = np.rot90(stored.repeat(2, axis=1), turns)[:, :: -1 if mirrored else 1]
+    assert np.abs(shown - expected.astype(int)).mean() < 5

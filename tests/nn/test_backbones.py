@@ -11,6 +11,7 @@ import kagkeras
 from kagkeras.backend import keras, tf
 from kagkeras.errors import InputError, WeightsError
 from kagkeras.nn.backbones import ARCHITECTURES, load_backbone
+from kagkeras.nn.backbones.weights import locate
 from kagkeras.nn.layers import ChannelMeans
 from tests.helpers import B0, tinted_photos, tiny_backbone, tiny_classifier
 from tests.nn.timm_cases import EVERY, REFERENCE, image, seeded_weights
@@ -101,7 +102,7 @@ def test_weights_that_are_damaged_or_of_another_size_are_refused(b0_folder):
 def test_weights_that_cant_be_had_stop_the_fit_and_name_the_folder_option(monkeypatch, tmp_path):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    with pytest.raises(WeightsError, match=r"can't be downloaded.*pass a folder"):
+    with pytest.raises(WeightsError, match=r"can't be downloaded: HF_HUB_OFFLINE.*pass a folder"):
         load_backbone(B0)
     with pytest.raises(InputError, match="tf_efficientnet_b7"):
         load_backbone("efficientnet_b99")
@@ -110,7 +111,7 @@ def test_weights_that_cant_be_had_stop_the_fit_and_name_the_folder_option(monkey
 def test_a_download_carries_no_telemetry(monkeypatch, b0_folder):
     agents = []
 
-    def download(repository, filename):
+    def download(repository, filename, force_download):
         assert huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
         agents.append(repository)
         return Path(b0_folder, filename)
@@ -120,6 +121,19 @@ def test_a_download_carries_no_telemetry(monkeypatch, b0_folder):
     load_backbone("tf_efficientnet_b0.not_cached")
     assert agents == ["timm/tf_efficientnet_b0.not_cached"] * 2
     assert not huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
+
+
+def test_a_damaged_cached_copy_is_downloaded_again(monkeypatch, b0_folder):
+    (b0_folder / "cut").write_bytes(b"cut short")
+    monkeypatch.setattr(
+        huggingface_hub, "try_to_load_from_cache", lambda *_: str(b0_folder / "cut")
+    )
+    monkeypatch.setattr(
+        huggingface_hub,
+        "hf_hub_download",
+        lambda _, name, force_download: force_download and b0_folder / name,
+    )
+    assert locate(B0, str).architecture == "tf_efficientnet_b0"
 
 
 class Subclassed(keras.Model):

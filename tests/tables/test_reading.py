@@ -120,6 +120,7 @@ def test_dates_in_the_usual_spellings(tmp_path, seed):
     [
         (["05/05/2021", "03/04/2021"], "day or the month comes first: row 3 has '03/04/2021'"),
         (["13/04/2021", "04/13/2021"], "mixes .* row 2 has .* row 3 has"),
+        (["21-04-13"], "day or the year comes first: row 2"),
         (["2021-04-03", "31/02/2021"], "must hold dates .* row 3"),
     ],
 )
@@ -188,3 +189,18 @@ def test_a_full_disk_leaves_the_earlier_table_whole(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert read_table(tmp_path / "t.csv")["path"].tolist() == ["/a"]
     assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "filename,label,type\na.jpg,x,image",
+        "Image\nfile,label,habitat\na.jpg,x,Path",
+        "image_id,file_name,label\n1,a.jpg,x",
+        'path;label;"notes, path, etc"\na.jpg;x;',
+    ],
+)
+def test_neither_data_nor_a_title_is_taken_for_the_header(tmp_path, text):
+    assert read(tmp_path, text)[["path", "label"]].values.tolist() == [
+        [str(tmp_path / "a.jpg"), "x"]
+    ]

@@ -1,5 +1,7 @@
 """Find and read timm's weights, in a folder or on Hugging Face."""
 
+import errno
+import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -12,6 +14,7 @@ import numpy as np
 import safetensors.numpy
 
 from kagkeras.errors import WeightsError
+from kagkeras.paths import expanded
 
 _CONFIG, _TENSORS = "config.json", "model.safetensors"
 _FOLDER_ADVICE = f"pass a folder that holds timm's {_CONFIG} and {_TENSORS} as backbone="
@@ -45,7 +48,7 @@ def locate(source: str, default_tag: Callable[[str], str]) -> TimmWeights:
 
     ``default_tag`` names an architecture's usual weights, and raises if it is unknown.
     """
-    folder = Path(source).expanduser()
+    folder = expanded(source)
     name = _HUB_NAME.fullmatch(source)
     if folder.is_dir():
         return _read(folder / _CONFIG, folder / _TENSORS, default_tag)
@@ -58,7 +61,13 @@ def locate(source: str, default_tag: Callable[[str], str]) -> TimmWeights:
     if not tag:
         raise WeightsError(f"backbone: timm has no weights for {source!r}; {_FOLDER_ADVICE}.")
     repository = f"timm/{name['architecture']}.{tag}"
-    return _read(_fetch(repository, _CONFIG), _fetch(repository, _TENSORS), default_tag)
+    files = _fetch(repository, _CONFIG), _fetch(repository, _TENSORS)
+    try:
+        return _read(*files, default_tag)
+    except WeightsError:  # the cached copy is damaged
+        return _read(
+            _download(repository, _CONFIG, True), _download(repository, _TENSORS, True), default_tag
+        )
 
 
 def _read(config: Path, tensors: Path, default_tag: Callable[[str], str]) -> TimmWeights:
@@ -86,15 +95,37 @@ def _fetch(repository: str, filename: str) -> Path:
     cached = huggingface_hub.try_to_load_from_cache(repository, filename)
     if isinstance(cached, str):
         return Path(cached)
+    file = _download(repository, filename, False)
+    # The client checks only the size. It names a large file by its SHA-256.
+    if len(name := file.resolve().name) == 64:
+        with file.open("rb") as stream:
+            if hashlib.file_digest(stream, "sha256").hexdigest() != name:
+                return _download(repository, filename, True)
+    return file
+
+
+def _download(repository: str, filename: str, again: bool) -> Path:
     try:
         with _no_hub_telemetry():
-            return Path(huggingface_hub.hf_hub_download(repository, filename))
+            return Path(huggingface_hub.hf_hub_download(repository, filename, force_download=again))
     except Exception as error:  # the hub client lets its HTTP library's errors through
         raise WeightsError(
-            f"The weights {repository} can't be downloaded ({type(error).__name__}). Check the "
-            f"name and the connection, or get them from https://huggingface.co/{repository} and "
-            f"{_FOLDER_ADVICE}."
+            f"The weights {repository} can't be downloaded{' again' * again}: {_cause(error)}, or "
+            f"get them from https://huggingface.co/{repository} and {_FOLDER_ADVICE}."
         ) from error
+
+
+def _cause(error: BaseException) -> str:
+    responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+    statuses = {getattr(response, "status_code", None) for response in responses}
+    if huggingface_hub.constants.HF_HUB_OFFLINE:
+        return "HF_HUB_OFFLINE is set, and the cache has no whole copy. Unset it"
+    if 429 in statuses:
+        return "the hub is limiting requests. Wait, or set HF_TOKEN"
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOSPC):
+        cache = huggingface_hub.constants.HF_HUB_CACHE
+        return f"the cache {cache} can't be written ({error.strerror}). Set HF_HOME"
+    return f"{type(error).__name__}. Check the name and the connection"
 
 
 @contextmanager
