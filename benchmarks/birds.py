@@ -12,14 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import soundfile
 from measuring import Row, alone, peak_gb, show, timed
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import GroupKFold
 
 import kagkeras
-from kagkeras.media import audio
 
 
 def tables(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -88,57 +86,14 @@ def logistic_regression(data: Path, birdnet: Path) -> Row:
     return {"macro AP": macro_ap(best, model.classes_, test)}
 
 
-def our_speeds(file: Path, inputs: dict[str, list[str]]) -> dict[str, Row]:
-    from kagkeras.backend import tf
-
-    model = kagkeras.load(file)
-    model.export(file.with_name("export"))
-    saved, reader = tf.saved_model.load(str(file.with_name("export"))), audio.AudioReader(32_000)
-    ways = {
-        "Python": model.predict,
-        "SavedModel": lambda paths: [
-            saved.serve(np.concatenate(list(reader.blocks(p)))) for p in paths
-        ],
-    }
-    for way in ways.values():
-        way(inputs["one of 20 s"])
-    repeats = {"Python": 3, "SavedModel": 1}
-    return {
-        title: {
-            name: timed(lambda p=p, way=way: way(p), repeats[title]) for name, p in inputs.items()
-        }
-        for title, way in ways.items()
-    }
-
-
-def peer_speeds(birdnet: Path, inputs: dict[str, list[str]]) -> dict[str, Row]:
+def against_birdnet(file: Path, birdnet: Path, recording: str) -> Row:
     import sound_peers
 
-    model, (sample,) = sound_peers.network(13), inputs["one of 20 s"]
-    batch = min(
-        (1, 2, 4, 8, 16), key=lambda b: timed(lambda: sound_peers.predict(model, sample, b), 3)
-    )
     ways = {
+        "kagkeras": kagkeras.load(file).predict,
         "BirdNET": sound_peers.birdnet(birdnet, embeddings=False),
-        "librosa and timm": lambda path: sound_peers.predict(model, path, batch),
     }
-    for way in ways.values():
-        way(sample)
-    return {
-        title: {name: timed(lambda p=p, way=way: list(map(way, p))) for name, p in inputs.items()}
-        for title, way in ways.items()
-    }
-
-
-def long_file(file: Path, source: str, repeats: int) -> Row:
-    sound, rate = soundfile.read(source, dtype="int16")
-    path = file.with_name("long.wav")
-    with soundfile.SoundFile(path, "w", rate, 1) as long:
-        for _ in range(repeats):
-            long.write(sound)
-    model = kagkeras.load(file)
-    seconds = timed(lambda: model.predict(path))
-    return {"hours": len(sound) * repeats / rate / 3600, "s": seconds, "peak GB": peak_gb()}
+    return {name: timed(lambda way=way: way(recording), 3) for name, way in ways.items()}
 
 
 def prior_ranks(data: Path) -> list[Row]:
@@ -177,7 +132,7 @@ def prior_ranks(data: Path) -> list[Row]:
 
 
 def main() -> None:
-    parts = ["accuracy", "alarms", "predict", "memory", "embedder", "prior", "recipe"]
+    parts = ["accuracy", "alarms", "predict", "embedder", "prior", "recipe"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--birdnet", type=Path, required=True, help="BirdNET 2.4 as a TFLite file")
@@ -191,21 +146,14 @@ def main() -> None:
         if "accuracy" in args.parts:
             runs = [alone(ours, args.data, {"random_state": s}, file) for s in range(args.seeds)]
             show("kagkeras", pd.concat([pd.DataFrame(runs), pd.DataFrame(runs).agg(["mean"])]))
-        elif not file.exists() and {"alarms", "predict", "memory"} & set(args.parts):
+        elif not file.exists() and {"alarms", "predict"} & set(args.parts):
             alone(ours, args.data, {"random_state": 0}, file)
         if "alarms" in args.parts:
             show("False alarms an hour", [alone(false_alarms, args.data, file)])
         if "predict" in args.parts:
-            short = list(tables(args.data)[1]["path"][:20])
-            inputs = {
-                "one of 20 s": short[:1],
-                "20 short Ogg": short,
-                "10-minute MP3": [soundscape],
-            }
-            speeds = alone(our_speeds, file, inputs) | alone(peer_speeds, args.birdnet, inputs)
-            show("Files to detections, seconds", speeds)
-        if "memory" in args.parts:
-            show("A long WAV", [alone(long_file, file, soundscape, repeats) for repeats in (1, 60)])
+            show(
+                "A 10-minute MP3, seconds", [alone(against_birdnet, file, args.birdnet, soundscape)]
+            )
         if "embedder" in args.parts:
             params = {"backbone": args.birdnet, "random_state": 0}
             show("kagkeras on BirdNET", [alone(ours, args.data, params, Path(scratch, "other"))])

@@ -1,13 +1,12 @@
 """FrameEventDetector at its defaults, beside the published recipe in PyTorch.
 
-    python benchmarks/events.py DATA [--parts accuracy ablation recipe predict metric memory]
+    python benchmarks/events.py DATA [--parts accuracy ablation recipe metric memory]
 
 DATA holds the folders events, football and dfl. Each measurement has a process of its own. Times
 leave out imports and the download of weights, on both sides.
 """
 
 import argparse
-import itertools
 import json
 import tempfile
 from collections.abc import Iterator
@@ -89,42 +88,6 @@ def quick_model(video: str, file: Path) -> None:
     model.fit(pd.DataFrame(rows)).save(file)
 
 
-def our_speed(file: Path, video: str) -> Row:
-    from kagkeras.backend import tf
-    from kagkeras.media.video import Painter, frames
-
-    model = kagkeras.load(file)
-    count = len(model.predict_scores(video))
-    row = {"Python": count / timed(lambda: model.predict(video))}
-    model.export(file.with_name("export"))
-    saved = tf.saved_model.load(str(file.with_name("export")))
-    some = np.stack(list(map(Painter(None, colour=True), itertools.islice(frames(video), 40))))
-    saved.serve(some[:2])
-    return row | {"SavedModel": len(some) / timed(lambda: saved.serve(some))}
-
-
-def timm_speed(video: str) -> Row:
-    import timm_peer
-    import torch
-
-    def rate(tuned: bool, batch: int, count: int) -> float:
-        layout = torch.channels_last if tuned else torch.contiguous_format
-        model = timm_peer.network(2).eval().to(memory_format=layout)
-
-        def run(count: int) -> None:
-            with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=tuned):
-                for x in timm_peer.batches(itertools.islice(grey_stacks(video), count), batch):
-                    model(x.contiguous(memory_format=layout)).sigmoid()
-
-        run(batch)
-        return count / timed(lambda: run(count))
-
-    return {
-        name: rate(tuned, max((1, 2, 4), key=lambda batch, t=tuned: rate(t, batch, 8)), 60)
-        for name, tuned in (("timm, float32", False), ("tuned timm", True))
-    }
-
-
 def metric(folder: Path) -> Row:
     cases, gaps = json.loads((folder / "metric_cases.json").read_text()), []
     limits, columns = cases["tolerances"], ["path", "time", "event", "score"]
@@ -171,7 +134,7 @@ def memory(file: Path, video: str, every: int) -> Row:
 
 
 def main() -> None:
-    parts = ["accuracy", "ablation", "recipe", "predict", "metric", "memory"]
+    parts = ["accuracy", "ablation", "recipe", "metric", "memory"]
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
@@ -188,19 +151,11 @@ def main() -> None:
         show("The recipe in PyTorch", [alone(recipe, train, args.recipe_epochs)])
     if "metric" in args.parts:
         show("The metric", [alone(metric, args.data / "dfl")])
-    match, clip = (
-        str(args.data / "football" / name)
-        for name in ("broadcast_720p_15s.mp4", "dfl_08fd33_4_478p_7s.mp4")
-    )
+    match = str(args.data / "football/broadcast_720p_15s.mp4")
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "model.kagkeras")
-        for video in [clip, match] if "predict" in args.parts else []:
-            alone(quick_model, video, file)
-            speeds = alone(our_speed, file, video) | alone(timm_speed, video)
-            show(f"{Path(video).name} to events, frames a second", [speeds])
         if "memory" in args.parts:
-            if not file.exists():
-                alone(quick_model, match, file)
+            alone(quick_model, match, file)
             videos = [looped(match, minutes, Path(folder, f"{minutes}.mp4")) for minutes in (2, 90)]
             show("Memory at 720p", [alone(memory, file, v, args.memory_every) for v in videos])
 

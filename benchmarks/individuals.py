@@ -1,6 +1,6 @@
 """IndividualMatcher and BoxCropper at their defaults, beside the published recipe in PyTorch.
 
-    python benchmarks/individuals.py DATA [--parts accuracy recipe predict boxes scale] [--seeds 2]
+    python benchmarks/individuals.py DATA [--parts accuracy recipe boxes scale] [--seeds 2]
 
 DATA holds the folders individuals and boxes, each with train.csv and test.csv. Each measurement
 has a process of its own. Times leave out imports and the download of weights, on both sides.
@@ -79,54 +79,11 @@ def recipe(train: pd.DataFrame, epochs: int) -> Row:
     return {"bf16": bf16, "epochs timed": epochs, "fit s": seconds * RECIPE_EPOCHS / epochs}
 
 
-def our_speeds(file: Path, inputs: dict[str, list[str]]) -> dict[str, Row]:
-    from kagkeras.backend import tf
-    from kagkeras.media.images import read_square
-
-    model = kagkeras.load(file)
-    model.export(file.with_name("export"))
-    saved = tf.saved_model.load(str(file.with_name("export")))
-
-    def exported(paths: list[str]) -> None:
-        for start in range(0, len(paths), 8):
-            saved.serve(
-                np.stack([read_square(p, model.image_size) for p in paths[start : start + 8]])
-            )
-
-    ways = {"Python": model.predict_top, "SavedModel": exported}
-    for way in ways.values():
-        way(inputs["1 photo"])
-    return {
-        how: {name: timed(lambda p=paths, w=way: w(p), 5) for name, paths in inputs.items()}
-        for how, way in ways.items()
-    }
-
-
-def timm_speeds(size: int, gallery: int, inputs: dict[str, list[str]]) -> Row:
-    import timm_peer
-    import torch
-
-    from kagkeras.media.images import read_square
-    from kagkeras.parallel import thread_map
-
-    model, known = timm_peer.network(512).eval(), torch.randn(gallery, 512)
-
-    def match(paths: list[str], batch: int) -> None:
-        photos = thread_map(lambda path: read_square(path, size), paths)
-        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
-            features = torch.cat([model(x) for x in timm_peer.batches(photos, batch)])
-        (torch.nn.functional.normalize(features.float()) @ known.T).topk(5)
-
-    sample = max(inputs.values(), key=len)[:128]
-    best = min((4, 8, 16, 32), key=lambda batch: timed(lambda: match(sample, batch), 3))
-    return {name: timed(lambda p=paths: match(p, best), 5) for name, paths in inputs.items()}
-
-
 def boxes(train: pd.DataFrame, test: pd.DataFrame, seed: int) -> Row:
     model = kagkeras.BoxCropper(random_state=seed, verbose=0)
     row = {"seed": seed, "fit s": timed(lambda: model.fit(train))}
     row |= {species: model.score(rows) for species, rows in test.groupby("species")}
-    return row | {"photos a second": len(test) / timed(lambda: model.transform(test["path"]), 3)}
+    return row
 
 
 def scale(dimensions: int) -> Row:
@@ -149,7 +106,7 @@ def scale(dimensions: int) -> Row:
 
 
 def main() -> None:
-    parts = ["accuracy", "recipe", "predict", "boxes", "scale"]
+    parts = ["accuracy", "recipe", "boxes", "scale"]
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
@@ -164,15 +121,10 @@ def main() -> None:
     (train, test), seeds = tables("individuals"), range(args.seeds)
     with tempfile.TemporaryDirectory() as folder:
         file = args.model or Path(folder, "matcher.kagkeras")
-        if "accuracy" in args.parts or ("predict" in args.parts and not file.exists()):
+        if "accuracy" in args.parts:
             show("kagkeras", pd.DataFrame([alone(ours, train, test, s, file) for s in seeds]).T)
         if "recipe" in args.parts:
             show("The recipe in PyTorch", [alone(recipe, train, args.recipe_epochs)])
-        if "predict" in args.parts:
-            inputs = {"1 photo": [test["path"].iloc[0]], f"{len(test)} photos": list(test["path"])}
-            size = kagkeras.IndividualMatcher().image_size
-            peer = {"tuned timm": alone(timm_speeds, size, len(train), inputs)}
-            show("Files to five candidates, in seconds", alone(our_speeds, file, inputs) | peer)
     if "boxes" in args.parts:
         show("BoxCropper: mean IoU", [alone(boxes, *tables("boxes"), seed) for seed in seeds])
     if "scale" in args.parts:

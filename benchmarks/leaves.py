@@ -1,6 +1,6 @@
 """NoisyLeafClassifier at its defaults, beside the published recipe in PyTorch.
 
-    python benchmarks/leaves.py DATA/leaves [--parts accuracy recipe predict ...] [--seeds 3]
+    python benchmarks/leaves.py DATA/leaves [--parts accuracy recipe precision ...] [--seeds 3]
 
 The folder holds train.csv and test.csv. Each measurement has a process of its own, and they run
 one after another. Times leave out imports and the download of weights, on both sides.
@@ -98,38 +98,6 @@ def recipe(train: pd.DataFrame, test: pd.DataFrame) -> Row:
     return {"bf16": bf16, "fit s": seconds, "accuracy": np.mean(answers == test["label"])}
 
 
-def our_speeds(file: Path, inputs: dict[str, list[str]]) -> Row:
-    from kagkeras.backend import tf
-
-    model = kagkeras.load(file)
-    row: Row = {"first call s": timed(lambda: model.predict(inputs["1 photo"]))}
-    row["Python"] = {name: timed(lambda p=p: model.predict(p), 5) for name, p in inputs.items()}
-    model.export(file.with_name("export"))
-    saved = tf.saved_model.load(str(file.with_name("export")))
-
-    def exported(paths: list[str]) -> None:
-        for start in range(0, len(paths), 4):
-            saved.serve(
-                np.stack([kagkeras.read_image(p, at_least=336) for p in paths[start : start + 4]])
-            )
-
-    exported(inputs["1 photo"])
-    row["SavedModel"] = {name: timed(lambda p=p: exported(p), 3) for name, p in inputs.items()}
-    return row | {"views": model.tta, "classes": len(model.classes_)}
-
-
-def timm_speeds(classes: int, views: int, inputs: dict[str, list[str]]) -> dict[str, float]:
-    import timm_peer
-
-    model, sample = timm_peer.network(classes), max(inputs.values(), key=len)[:64]
-
-    def seconds(paths: list[str], batch: int) -> float:
-        return timed(lambda: timm_peer.predict(model, paths, views, batch), 3)
-
-    best = min((1, 2, 4, 8, 16), key=lambda batch: seconds(sample, batch))
-    return {name: seconds(paths, best) for name, paths in inputs.items()}
-
-
 def cosine_to_keras(file: Path, paths: list[str]) -> Row:
     from kagkeras.backend import keras
     from kagkeras.media.images import read_square
@@ -151,16 +119,6 @@ def cosine_to_keras(file: Path, paths: list[str]) -> Row:
     return row
 
 
-def enlarged(paths: list[str], folder: Path) -> list[str]:
-    """Twelve-megapixel copies, with grain so that they are as large as a phone's."""
-    grain = np.random.default_rng(0).integers(-6, 7, (3000, 4000, 1), "int16")
-    copies = [str(folder / f"large_{i}.jpg") for i in range(len(paths))]
-    for path, copy in zip(paths, copies, strict=True):
-        pixels = np.asarray(Image.fromarray(kagkeras.read_image(path)).resize((4000, 3000))) + grain
-        Image.fromarray(pixels.clip(0, 255).astype("uint8")).save(copy, quality=90)
-    return copies
-
-
 def memory(train: pd.DataFrame, folder: Path) -> Row:
     """Ten shifted copies of each photo, for two epochs: further ones allocate nothing new."""
     rows = []
@@ -174,7 +132,7 @@ def memory(train: pd.DataFrame, folder: Path) -> Row:
 
 
 def main() -> None:
-    parts = ["accuracy", "recipe", "predict", "memory", "techniques", "ensemble"]
+    parts = ["accuracy", "recipe", "precision", "memory", "techniques", "ensemble"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
@@ -190,17 +148,10 @@ def main() -> None:
             show("kagkeras, mean", rows.drop(columns="seed").groupby("noise").mean())
         if "recipe" in args.parts:
             show("Recipe in PyTorch", [alone(recipe, train, test)])
-        if "predict" in args.parts:
+        if "precision" in args.parts:
             if not file.exists():
                 alone(ours, train, test, 0.0, 0, file)
             paths = list(test["path"])
-            inputs = {"1 photo": paths[:1], f"{len(paths)} photos": paths}
-            inputs["40 photos of 12 MP"] = enlarged(paths[:40], Path(scratch))
-            speeds = alone(our_speeds, file, inputs)
-            table = pd.DataFrame({name: speeds[name] for name in ("Python", "SavedModel")})
-            table["timm"] = alone(timm_speeds, speeds["classes"], speeds["views"], inputs)
-            table["timm / Python"] = table["timm"] / table["Python"]
-            show(f"Files to labels, seconds (first call: {speeds['first call s']:.2f})", table)
             show("Features against Keras in float32", alone(cosine_to_keras, file, paths))
         if "techniques" in args.parts:
             show("Accuracy with 30% noise", pd.DataFrame(alone(compare, train, test)).T)

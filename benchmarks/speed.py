@@ -115,7 +115,7 @@ def measure(name: str, work: Path, compiled: bool) -> pd.DataFrame:
     inputs = {each: sorted(map(str, files(each, work).iterdir())) for each in setup.inputs}
     if not file.exists():
         alone(build_model, setup, work, file)
-    process_cost([*COMMAND, "predict", file, inputs[setup.inputs[0]][0]])  # stores the graphs
+    process_cost([*COMMAND, "predict", file, inputs[setup.inputs[0]][0], "-q"])  # stores the graphs
     results = alone(in_python, file, inputs) | alone(in_torch, setup, inputs, compiled)
     results |= whole_processes(setup, file, work)
     results |= alone(in_saved_model, setup, file.with_suffix(""), inputs)

@@ -12,7 +12,6 @@ import soundfile
 import kagkeras
 import kagkeras.jobs
 from kagkeras.media.video_writing import write_video
-from kagkeras.nn.backbones import load_backbone
 
 B0 = "tf_efficientnet_b0.ns_jft_in1k"
 FAMILIES = {
@@ -125,6 +124,8 @@ def weights(backbone: str, work: Path) -> str:
 
 def build_model(setup: Setup, work: Path, file: Path) -> None:
     """The default network of the job, trained for a moment, with its SavedModel beside it."""
+    from kagkeras.nn.backbones import load_backbone
+
     members, table = [], _training_table(setup, work)
     for backbone in (weights(name, work) for name in setup.backbones):
         own: dict[str, Any] = {"backbone": backbone, "epochs": 1, "random_state": 0, "verbose": 0}

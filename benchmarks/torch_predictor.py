@@ -85,7 +85,7 @@ class Predictor:
 
     def _views(self, path: str) -> list[np.ndarray]:
         with Image.open(path) as image:
-            image.draft(None, (self.size[0] * 3 // 2,) * 2)
+            image.draft(None, self.size)
             pixels = cv2.resize(np.asarray(image), self.size, interpolation=cv2.INTER_AREA)
         return [pixels, cv2.flip(pixels, 1)][: self.views]
 

@@ -1,5 +1,5 @@
 """``python -m kagkeras``."""
 
-from kagkeras.cli import main
+from kagkeras.cli import run
 
-raise SystemExit(main())
+raise SystemExit(run())

@@ -357,7 +357,8 @@ class Learner(Settings):
         self, run: Run, network: Network, samples: Samples, validation: Samples | None, **plan: Any
     ) -> pd.DataFrame:
         """The fit's next phase. Our parameters fill in the fields of `Plan` that aren't given."""
-        from kagkeras.training.loop import Plan, train
+        from kagkeras.training.loop import train
+        from kagkeras.training.plan import Plan
 
         known: dict[str, Any] = vars(self) | {"batch_size": self._batch_size()} | plan
         known["seed"] = run.seed + run.phase

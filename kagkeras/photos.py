@@ -24,7 +24,6 @@ from kagkeras.media.images import (
     central_square,
     read_image,
     read_parts,
-    reading_size,
     resize,
 )
 from kagkeras.media.photo_cache import PhotoCache
@@ -80,6 +79,10 @@ class PhotoLearner(Learner):
         run.keep(np.split(readable(files), [len(run.table)])[: len(run.tables)])
         return [(table, [next(working) for _ in range(len(table))]) for table in run.tables]
 
+    def _pixels_needed(self, size: int) -> int:
+        """The least that a photo's shorter side is decoded at, for an input of this size."""
+        return size
+
     def _inputs(self, pixels: np.ndarray, size: int) -> list[np.ndarray]:
         """The views of a photo that a prediction averages."""
         square = resize(pixels, size, size)
@@ -108,9 +111,10 @@ class PhotoLearner(Learner):
     ) -> Outcomes:
         engines = [member._engine() for member in members]
         sizes = [engine.input_shape[0] for engine in engines]
+        least = [member._pixels_needed(size) for member, size in zip(members, sizes, strict=True)]
 
         def load(unit: Unit) -> dict[int, list[np.ndarray]]:
-            parts = read_parts(unit[0], list(zip(unit[1], map(reading_size, sizes), strict=True)))
+            parts = read_parts(unit[0], list(zip(unit[1], least, strict=True)))
             return {n: member._inputs(parts[n], sizes[n]) for n, member in enumerate(members)}
 
         def outputs(number: int, files: Iterable[Any]) -> Iterator[np.ndarray]:

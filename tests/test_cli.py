@@ -174,9 +174,7 @@ def test_matching_enrolling_and_boxes(run, matcher, sightings, cropper, squares)
     ],
 )
 def test_a_mistake_is_one_line(run, classifier, photos, line, status, message, monkeypatch):
-    monkeypatch.setitem(
-        vars(kagkeras), "NoisyLeafClassifier", lambda: kagkeras.load("m.kagkeras")
-    )
+    monkeypatch.setitem(vars(kagkeras), "NoisyLeafClassifier", lambda: kagkeras.load("m.kagkeras"))
     classifier.save("m.kagkeras")
     inbox(photos, 1)
     Path("t.csv").write_text(table := "path,label\na.jpg,a\nb.jpg,b\n")

@@ -49,11 +49,15 @@ def spectrogram_ear(settings: FrontEnd) -> Ear:
 def _spectrogram_ear(kind: type, params: tuple[tuple[str, Any], ...]) -> Ear:
     settings = kind(**dict(params))
     if kind.__module__ == front_end.__name__:
-        name = repr([kind.__name__, params])
-        engine = remembered_engine(name, settings.model, precision="float32", batch_size=8)
+        name = repr([kind.__name__, "from_power", params])
+        engine = remembered_engine(name, settings.from_power, precision="float32", batch_size=8)
     else:  # a user's own, whose code may have changed
-        engine = make_engine(settings.model(), precision="float32", batch_size=8)
-    return Ear(front_end.RATE, front_end.SECONDS, engine.run, lambda: (settings.model(), None))
+        engine = make_engine(settings.from_power(), precision="float32", batch_size=8)
+
+    def hear(windows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        return engine.run(map(settings.power_spectrum, windows))
+
+    return Ear(front_end.RATE, front_end.SECONDS, hear, lambda: (settings.model(), None))
 
 
 def is_embedder(backbone: Any) -> bool:

@@ -78,7 +78,9 @@ def _train_and_calibrate(
         held = hold_out(table, model.group_column, model.holdout, run.seed)
         validation = table[held] if held.any() else None
         last = round(_LAST_SHARE * epochs) if held.any() and model.train_on_holdout else 0
-    watched = None if validation is None else samples(validation)
+    # Of our own held-out files, only a callback or the choice of epochs to average needs the loss.
+    watch = run.validation is not None or model.callbacks or model.average_epochs > 1
+    watched = samples(validation) if validation is not None and watch else None
     model._train(run, network, samples(table[~held], **options), watched, epochs - last)
     if validation is not None:
         # The prior, too, must not have seen the held-out files.

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import average_precision_score
 
 from kagkeras.birds.labels import NOCALL, judge, label_table
 from kagkeras.errors import InputError
@@ -62,6 +61,8 @@ def species_average_precision(
     A file that is labelled as a whole counts once, by its best row. Secondary labels and time
     outside timed labels count neither way. A species that is never present gets NaN.
     """
+    from sklearn.metrics import average_precision_score  # slow to import, and prediction needn't
+
     judged = judge(scores, label_table(truth, exhaustive=exhaustive))
     precisions = [
         average_precision_score(y[y != 0] > 0, x[y != 0]) if (y > 0).any() else np.nan

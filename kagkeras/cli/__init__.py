@@ -1,5 +1,6 @@
 """The ``kagkeras`` command. Each command imports what it needs only once it is run."""
 
+import gc
 import os
 import re
 import sys
@@ -39,6 +40,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     return MISTAKE
+
+
+def run() -> int:
+    """The program itself."""
+    gc.set_threshold(100_000)  # it would go over the imports' objects again and again
+    status = main()
+    gc.freeze()  # or the exit would collect it all
+    return status
 
 
 def say(message: str) -> None:

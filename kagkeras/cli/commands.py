@@ -14,7 +14,6 @@ import pandas as pd
 import kagkeras
 from kagkeras.batch import BatchRun
 from kagkeras.cli import SOME_FILES_FAILED, demos, printable, results, say
-from kagkeras.cli.describing import describe
 from kagkeras.cli.files import (
     check_model_output,
     check_output,
@@ -107,6 +106,8 @@ def report(args: Namespace) -> int | None:
 
 
 def info(args: Namespace) -> None:
+    from kagkeras.cli.describing import describe
+
     print("\n".join(map(printable, describe(args.subject))))
 
 

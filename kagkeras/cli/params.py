@@ -6,7 +6,6 @@ from difflib import get_close_matches
 from typing import Any
 
 import kagkeras
-from kagkeras.ensemble.estimator import Ensemble
 from kagkeras.errors import InputError, naming, some
 from kagkeras.jobs import ESTIMATORS
 from kagkeras.learner import unwrapped
@@ -26,7 +25,7 @@ def new_estimator(job: str, recipe: str | None, texts: Mapping[str, str]) -> Any
             if job == "boxes" or "cv" not in own:
                 needs = "a job other than boxes" if job == "boxes" else "--cv FOLDS or a --recipe"
                 raise InputError(f"{flag(min(own))} is for ensembles, so it needs {needs}.")
-            model = Ensemble([model])
+            model = kagkeras.Ensemble([model])
         return with_params(model, texts)
     if recipe not in kagkeras.recipes.__all__:
         raise InputError(f"{recipe!r} is no recipe. Those are {some(kagkeras.recipes.__all__)}.")
@@ -44,7 +43,7 @@ def with_params(model: Any, texts: Mapping[str, str]) -> Any:
     """An ensemble hands on to its members what isn't its own."""
     for name, text in sorted(texts.items(), key=lambda pair: _depth(model, pair[0])):
         targets = [model]
-        if isinstance(model, Ensemble):
+        if hasattr(model, "estimators"):
             if _full_name(model._first, name, "").startswith("postprocessor__"):
                 model.postprocessor = model.postprocessor or model._first.postprocessor
             elif name not in model.get_params(deep=False):

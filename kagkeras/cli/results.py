@@ -16,7 +16,6 @@ import pandas as pd
 
 import kagkeras
 from kagkeras.errors import InputError, some
-from kagkeras.events.formats import soccernet_half
 from kagkeras.ledger import withdraw_results
 from kagkeras.paths import absolute, common_folder, expanded
 from kagkeras.tables.writing import write_table
@@ -132,6 +131,8 @@ def _dfl(model: Any, table: pd.DataFrame, file: str) -> None:
 
 def _soccernet(model: Any, table: pd.DataFrame, folder: str) -> None:
     """A game is left out if either half failed."""
+    from kagkeras.events.formats import soccernet_half
+
     found = model.predict(table)
     games = pd.Series({path: soccernet_half(path)[0] for path in table["path"]})
     failed = set(games[found["path"][found["event"].isna()]])

@@ -9,7 +9,7 @@ from kagkeras.nn.losses import Float32Loss
 from kagkeras.nn.temporal import ChannelMaxima, DilatedBlock
 from kagkeras.training.loop import Network
 
-_START_LOGIT = -2.5
+_START_LOGIT, _CALM_WIDTH = -2.5, 500
 _TEMPORAL_DROPOUT, _FEATURE_DROPOUT = 0.2, 0.3
 
 
@@ -27,8 +27,18 @@ def frame_network(
     last, maps = backbone.features, backbone.maps(after=frozen)
     peaks = [ChannelMaxima(name="maxima", dtype="float32")(last)] if len(last.shape) > 2 else []
     description = ChannelMeans(name="description", dtype="float32")([*maps, *peaks])
+    # Neighbouring steps look alike and differ in their targets. A wide head that chases them at
+    # the usual pace never settles, and the backbone gets only its noise.
+    pace = min(1.0, _CALM_WIDTH / description.shape[-1])
     logits = output = head(
-        description, classes + 1, dropout, batch_size, seed, _START_LOGIT, large_features=True
+        description,
+        classes + 1,
+        dropout,
+        batch_size,
+        seed,
+        _START_LOGIT,
+        pace=pace,
+        large_features=True,
     )
     if features:
         output = ChannelMeans(name="features", dtype="float32")([logits, last])

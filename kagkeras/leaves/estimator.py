@@ -19,7 +19,7 @@ from kagkeras.leaves.labels import DistilledLabels, LabelTreatment, SoftLabels
 from kagkeras.leaves.metric import accuracy
 from kagkeras.leaves.mixing import Mixing
 from kagkeras.leaves.postprocess import ShareCorrection
-from kagkeras.media.images import central_square
+from kagkeras.media.images import central_square, reading_size
 from kagkeras.panel import Link
 from kagkeras.photos import PhotoEstimator
 from kagkeras.runtime.export import Signature, photo_signature
@@ -138,6 +138,9 @@ class NoisyLeafClassifier(PhotoEstimator):
             ScoreBlocks.of(pd.DataFrame(values, index, member._columns()))
             for member, values in zip(members, outputs, strict=True)
         ]
+
+    def _pixels_needed(self, size: int) -> int:
+        return reading_size(size) if self.random_tta or self.centre_crop else size
 
     def _inputs(self, pixels: np.ndarray, size: int) -> list[np.ndarray]:
         if not self.random_tta:

@@ -1,11 +1,15 @@
 """The table of doubtful labels."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from kagkeras.leaves.evidence import Evidence
+if TYPE_CHECKING:
+    from kagkeras.leaves.evidence import Evidence
 
 
 def label_issues(table: pd.DataFrame, evidence: Evidence, classes: np.ndarray) -> pd.DataFrame:

@@ -1,13 +1,17 @@
 """Label treatments: the distribution over classes that the network should give each photo."""
 
-from typing import Any, ClassVar, Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from kagkeras.errors import InputError, naming, some
-from kagkeras.leaves.evidence import Evidence
 from kagkeras.settings import NONE, Rule, Settings, instance, number
+
+if TYPE_CHECKING:
+    from kagkeras.leaves.evidence import Evidence
 
 
 class LabelTreatment(Settings):

@@ -1,8 +1,11 @@
 """The classifier, and the frozen feature extractor that judges labels."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from kagkeras.backend import keras, ops
 from kagkeras.errors import InputError
@@ -72,10 +75,24 @@ def activation_maps(model: keras.Model, features: Tensor, classes: Tensor) -> Te
     return maps / ops.sum(maps, axis=(1, 2), keepdims=True)
 
 
-def last_map(model: keras.Model) -> keras.Model | None:
-    """Pixels to the classifier's last feature map, or tokens; None if it has only a vector."""
-    features = keras.tree.flatten(model.get_layer("description").input)[-1]
-    return keras.Model(model.input, features) if len(features.shape) > 2 else None
+def evidence_maps(model: keras.Model, side: int) -> keras.Model | None:
+    """Pixels to each place's share in each class's logit, from all the maps that the head reads.
+
+    None if the backbone gives only a vector.
+    """
+    layers = {layer.name: layer for layer in model.layers}
+    weights, start, parts = layers["logits"].kernel.numpy(), 0, []
+    if norm := layers.get("normalised"):
+        weights = weights / np.sqrt(norm.variance.numpy() + norm.epsilon)[:, None]
+    weights = weights - weights.mean(axis=1, keepdims=True)  # what all classes share says nothing
+    for x in keras.tree.flatten(layers["description"].input):
+        own, start = weights[start : start + x.shape[-1]], start + x.shape[-1]
+        if len(x.shape) == 3:  # a transformer's class token comes before its patches
+            rows = math.isqrt(x.shape[1])
+            x = ops.reshape(x[:, -rows * rows :], (-1, rows, rows, x.shape[-1]))
+        if len(x.shape) == 4:
+            parts.append(ops.image.resize(ops.matmul(x, own), (side, side)))
+    return keras.Model(model.input, sum(parts[1:], parts[0])) if parts else None
 
 
 def snapmix_labels(network: Network, backbone: Backbone) -> Callable[[Tensor], Relabel]:

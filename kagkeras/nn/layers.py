@@ -290,6 +290,7 @@ def head(
     seed: int,
     offset: float = 0.0,
     *,
+    pace: float = 1.0,
     large_features: bool = False,
 ) -> Tensor:
     """Logits from features, which are normalised first if a batch is large enough for that.
@@ -297,7 +298,7 @@ def head(
     Small batches go without, so that accumulating them equals one larger batch, unless
     ``large_features``, such as maxima, would then swing the logits.
     """
-    gain = _HEAD_PACE / math.sqrt(features.shape[-1])  # the same pace at any width
+    gain = pace * _HEAD_PACE / math.sqrt(features.shape[-1])  # the same at any width
     if batch_size >= _LEAST_BATCH_TO_NORMALISE:
         features = normalised(features, batch_size, "normalised")
     elif large_features:

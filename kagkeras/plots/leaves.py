@@ -1,6 +1,5 @@
 """Figures for `kagkeras.NoisyLeafClassifier`."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from kagkeras.plots.drawing import Figure, grid, new_figure, plain, thumbnail
 from kagkeras.runtime.engine import make_engine
 from kagkeras.tables.checking import as_table
 
-_MOST_CLASSES = 25
+_MOST_CLASSES, _MAP_SIDE = 25, 28
 
 
 def confusion(truth: Any, predictions: Any) -> Figure:
@@ -70,24 +69,22 @@ def activation_maps(model: Any, X: Any, count: int = 12) -> Figure:
 
 def evidence_painter(model: Any) -> Callable[[str, Any], np.ndarray] | None:
     """From a path and a class to the photo with its activation map. Ensembles show one member."""
-    from kagkeras.leaves.network import activation_maps, last_map
+    from kagkeras.leaves.network import evidence_maps
 
     member = model._lead()._panel.members[0]
-    if (reader := last_map(member._model)) is None:
+    if (reader := evidence_maps(member._model, _MAP_SIDE)) is None:
         return None
     engine = make_engine(reader, precision=member.precision, batch_size=1)
     size = engine.input_shape[0]
 
     def paint(path: str, label: Any) -> np.ndarray:
         pixels = central_square(read_image(path, at_least=reading_size(size)), member.centre_crop)
-        features = next(engine.run([resize(pixels, size, size)]))
-        if features.ndim == 2:  # a transformer's class token comes before its patches
-            side = math.isqrt(len(features))
-            features = features[-side * side :].reshape(side, side, -1)
-        wanted = np.array([[name == label for name in member.classes_]], np.float32)
-        heat = np.asarray(activation_maps(member._model, features[None], wanted))[0]
-        shown = resize(pixels, 224, 224)
-        heat = cv2.resize(heat / heat.max(), (224, 224), interpolation=cv2.INTER_CUBIC).clip(0, 1)
+        maps = next(engine.run([resize(pixels, size, size)]))
+        heat = maps @ np.array([name == label for name in member.classes_], np.float32)
+        # By quantiles, since padding leaves a few extreme values in the corners.
+        low, high = np.quantile(heat, [0.5, 0.97])
+        heat, shown = (heat - low) / max(high - low, 1e-9), resize(pixels, 224, 224)
+        heat = cv2.resize(heat.clip(0, 1), (224, 224), interpolation=cv2.INTER_CUBIC).clip(0, 1)
         colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
         return cv2.addWeighted(shown, 0.5, colours, 0.5, 0)
 

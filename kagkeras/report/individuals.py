@@ -77,7 +77,7 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
 
 
 def _verdict(best: Any, new: str) -> str:
-    return "seems new" if best == NEW else f"seems to be {best}; if it is new, choose {new}"
+    return "seems new" if best == NEW else f"seems to be {best}; {new} is not in the gallery"
 
 
 def _with_their_encounters(model: Any, table: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:

@@ -55,7 +55,7 @@ function buildCard(card, number) {
 
   function figure(picture) {
     const image = picture.source
-      ? element("img", { src: picture.source, alt: picture.caption, loading: "lazy" })
+      ? element("img", { src: picture.source, alt: picture.caption })
       : "";
     const shown = card.size && image ? canvas(image) : image;
     const node = element("figure", {}, shown, element("figcaption", {}, picture.caption));

@@ -18,7 +18,9 @@ def numbers(table: pd.DataFrame, name: str, low: float, high: float = np.inf) ->
         return np.full(len(table), np.nan)
     cells = table[name]
     if not pd.api.types.is_numeric_dtype(cells):
-        cells = cells.astype(object).map(lambda cell: str(cell).replace(",", "."))
+        cells = cells.astype(object).map(
+            lambda cell: str(cell).replace(",", ".").replace("\u2212", "-")
+        )
     values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
     wrong = ~is_blank(table[name]) & ~(np.isfinite(values) & (low <= values) & (values <= high))
     span = f" of at least {low}" if high == np.inf else f" from {low} to {high}"

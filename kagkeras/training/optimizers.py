@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kagkeras.backend import keras
+from kagkeras.backend import keras, ops
 from kagkeras.training.methods import Schedule
 from kagkeras.training.ranger import Ranger
 
@@ -23,29 +23,38 @@ class _Later(keras.optimizers.schedules.LearningRateSchedule):
         return {"done": self._done}
 
 
+def learning_rates(
+    schedule: Schedule | None, peak: float, steps: int, around: tuple[int, int]
+) -> _Later | None:
+    """``around`` counts the batches of earlier and later phases that share the schedule."""
+    return _Later(schedule.build(float(peak), steps + sum(around)), around[0]) if schedule else None
+
+
+def start_afresh(optimizer: keras.Optimizer, learning_rate: float) -> None:
+    """Make an optimiser whose state begins at zero as good as new."""
+    for variable in getattr(optimizer, "inner_optimizer", optimizer).variables:
+        variable.assign(ops.zeros(variable.shape, variable.dtype))
+    optimizer.learning_rate = float(learning_rate)
+
+
 def make_optimizer(
     variables: list[keras.Variable],
     *,
     steps: int,
-    learning_rate: float,
-    schedule: Schedule | None,
+    learning_rate: Any,
     weight_decay: float,
     accumulation_steps: int,
     ema: float,
     policy: str,
     kind: str = "adamw",
-    around: tuple[int, int] = (0, 0),
 ) -> keras.Optimizer:
     """A built optimiser for a run of ``steps`` batches. Adam has no weight decay.
 
-    ``around`` counts the batches of earlier and later phases that share the schedule.
     ``ema`` is the share of the run that the weight average remembers: a fixed decay would leave a
     short fit near its starting weights.
     """
-    peak = float(learning_rate)
-    rate = schedule.build(peak, steps + sum(around)) if schedule else peak
     optimizer = OPTIMIZERS[kind](
-        _Later(rate, around[0]) if schedule and around[0] else rate,
+        learning_rate,
         weight_decay=None if kind == "adam" else float(weight_decay),
         gradient_accumulation_steps=int(accumulation_steps) if accumulation_steps > 1 else None,
         use_ema=ema > 0,
