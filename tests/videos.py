@@ -17,12 +17,13 @@ def record(path, pictures, times=None, rate=25, codec="libx264", rotation=0, sou
     muxing = {"movflags": "faststart"} if str(path).endswith(("mp4", "mov")) else {}
     with av.open(str(path), "w", options=muxing) as container:
         stream = container.add_stream(codec, Fraction(rate).limit_denominator(1001), options)
-        stream.height, stream.width, stream.pix_fmt = *pictures[0].shape[:2], pixel_format
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *pictures[0].shape[:2], pixel_format
+        encoder.thread_count = 1
         if rotation:
             stream.set_display_rotation(rotation)
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         track = container.add_stream("aac", 8000, layout="mono") if sound else None
         for number, pixels in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")

@@ -163,7 +163,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
     """The first audio stream. Any failure inside becomes a `MediaError`."""
     name = f"file:{expanded(path)}"
     try:
-        container = av.open(name, container_options=_OPTIONS, metadata_errors="replace")
+        container = av.open(name, container_options=_OPTIONS)
     except FileNotFoundError as error:
         raise MediaError(os.fspath(path), "missing") from error
     except OSError as error:

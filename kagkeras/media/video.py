@@ -141,14 +141,14 @@ def stated_duration(path: str | os.PathLike[str]) -> float:
 @contextmanager
 def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[Any, Any]]:
     name = f"file:{expanded(path).absolute()}"
-    with av.open(name, container_options=_CONTAINERS, metadata_errors="ignore") as container:
+    with av.open(name, container_options=_CONTAINERS) as container:
         cover = av.stream.Disposition.attached_pic
         streams = [stream for stream in container.streams.video if not stream.disposition & cover]
-        if not streams or streams[0].codec_context is None:
+        if not streams or (decoder := streams[0].codec_context) is None:
             raise ValueError("it has no picture that can be decoded")
-        if streams[0].width * streams[0].height > MAX_PIXELS:
+        if decoder.width * decoder.height > MAX_PIXELS:
             raise ValueError(f"its frames have more than the limit of {MAX_PIXELS:,} pixels")
-        streams[0].thread_type = "AUTO"
+        decoder.thread_type = "AUTO"
         yield container, streams[0]
 
 

@@ -24,8 +24,9 @@ def write_video(path: str | os.PathLike[str], timed: Iterable[tuple[float, np.nd
         av.open(f"file:{draft}", "w", "mp4", options={"movflags": "faststart"}) as container,
     ):
         stream = container.add_stream("libx264", options={"crf": "20", "preset": "veryfast"})
-        stream.height, stream.width, stream.pix_fmt = height, width, "yuv420p"
-        stream.time_base = stream.codec_context.time_base = Fraction(1, _TICKS)
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = height, width, "yuv420p"
+        stream.time_base = encoder.time_base = Fraction(1, _TICKS)
         for time, pixels in itertools.chain([(start, first)], rest):
             picture = av.VideoFrame.from_ndarray(resize(pixels, height, width), "rgb24")
             picture.pts = round((time - start) * _TICKS)

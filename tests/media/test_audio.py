@@ -140,3 +140,13 @@ def test_a_damaged_ogg_page_and_a_single_sample_are_reported(tmp_path):
     write(tmp_path / "b.wav", np.zeros(1), 96_000)
     with pytest.raises(MediaError, match="no sound"):
         read(tmp_path / "b.wav")
+
+
+def test_a_tag_in_another_encoding_does_no_harm(tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "a.wav", "w", 32_000, 1) as file:
+        file.title = "M_sange"
+        file.write(chirp(32_000))
+    clean = read(path)
+    path.write_bytes(path.read_bytes().replace(b"M_sange", "Mésange".encode("latin-1")))
+    assert b"\xe9sange" in path.read_bytes()
+    assert np.array_equal(read(path), clean)

@@ -126,3 +126,10 @@ def test_turns_mirroring_and_wide_pixels_are_undone(tmp_path, turns, mirrored):
     shown = Painter(None, colour=True)(next(frames(tmp_path / "a.mp4")))
     expected = np.rot90(stored.repeat(2, axis=1), turns)[:, :: -1 if mirrored else 1]
     assert np.abs(shown - expected.astype(int)).mean() < 5
+
+
+def test_a_tag_in_another_encoding_does_no_harm(tmp_path):
+    path = Path(record(tmp_path / "a.mp4", numbered(5)))
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert b"\xe9oHandler" in path.read_bytes()
+    assert len(scan(path).times) == 5
