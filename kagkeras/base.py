@@ -34,7 +34,7 @@ class Estimator(Learner):
     ----------
     postprocessor : Postprocessor
 
-    The others are those of `kagkeras.learner.Learner`.
+    The others are those of `kagkeras.parameters.SharedParameters`.
 
     Attributes
     ----------

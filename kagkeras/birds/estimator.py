@@ -66,7 +66,7 @@ class BirdCallDetector(Detector):
         Whether those files then join the last epochs.
     postprocessor : CallFilter
 
-    The others are those of `kagkeras.base.Estimator`.
+    The others are those of `kagkeras.parameters.SharedParameters`.
 
     Examples
     --------

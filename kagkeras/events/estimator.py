@@ -89,7 +89,7 @@ class FrameEventDetector(Detector):
         The share of videos that the peak picker is set on, unless ``fit`` gets ``validation``.
     postprocessor : PeakPicker
 
-    The others are those of `kagkeras.learner.Learner`.
+    The others are those of `kagkeras.parameters.SharedParameters`.
 
     Attributes
     ----------

@@ -1,6 +1,5 @@
 """IndividualMatcher."""
 
-import copy
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import field
@@ -11,11 +10,11 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from kagkeras.base import Estimator, peer
-from kagkeras.errors import InputError, some
+from kagkeras.errors import InputError
 from kagkeras.individuals import calibration, columns
+from kagkeras.individuals.boxed import BoxedEstimator
 from kagkeras.individuals.catalogue import Catalogue, unit_length
 from kagkeras.individuals.columns import EDGES, NEW
-from kagkeras.individuals.cropping.estimator import BoxCropper
 from kagkeras.individuals.export import matching_signature, top_matches
 from kagkeras.individuals.grouping import free_names, group_alike
 from kagkeras.individuals.look import Look
@@ -29,17 +28,17 @@ from kagkeras.individuals.postprocess import (
 )
 from kagkeras.individuals.techniques import ArcFace, Distillation, PseudoLabels
 from kagkeras.individuals.thresholds import ENOUGH_TRIALS
-from kagkeras.learner import Run, fitted_part, unwrapped
+from kagkeras.learner import Run, fitted_part
 from kagkeras.media.views import UPRIGHT_VIEWS
 from kagkeras.panel import Link
-from kagkeras.photos import Photo, PhotoEstimator
+from kagkeras.photos import Photo
 from kagkeras.runtime.export import Signature
 from kagkeras.settings import FLAG, NONE, Rule, instance, integer, number, one_of
 from kagkeras.tables.checking import as_table, with_labels
 from kagkeras.tables.scores import ScoreBlocks
 
 
-class IndividualMatcher(PhotoEstimator):
+class IndividualMatcher(BoxedEstimator):
     """Tell which known animal a photo shows, or that it is a new one.
 
     ``fit`` takes a table with ``path`` and ``individual``, and optionally ``species``, ``side``,
@@ -76,7 +75,8 @@ class IndividualMatcher(PhotoEstimator):
         2 averages a photo with its mirror image. It is fixed at ``fit``.
     postprocessor : CandidateRanker
 
-    The others are those of `kagkeras.photos.PhotoLearner` and `kagkeras.learner.Learner`.
+    The others are those of `kagkeras.photos.PhotoLearner` and
+    `kagkeras.parameters.SharedParameters`.
 
     Attributes
     ----------
@@ -94,8 +94,6 @@ class IndividualMatcher(PhotoEstimator):
 
     image_size: int = 192
     freeze_batch_norm: bool = False
-    cropper: Any = None
-    box_prefix: str | None = None
     arcface: ArcFace = field(default_factory=ArcFace)
     dimensions: int = 512
     whitened: float = 0.7
@@ -112,9 +110,6 @@ class IndividualMatcher(PhotoEstimator):
     _usual_rate: ClassVar[float] = 3e-3
     _rules: ClassVar[dict[str, Rule]] = {
         "tta": integer(1, len(UPRIGHT_VIEWS)),
-        "cropper": Rule("a BoxCropper", lambda v: isinstance(unwrapped(v), BoxCropper | int))
-        | NONE,
-        "box_prefix": instance(str, "text") | NONE,
         "arcface": instance(ArcFace, "an ArcFace"),
         "dimensions": integer(2),
         "whitened": number(0, 0.9),
@@ -140,7 +135,7 @@ class IndividualMatcher(PhotoEstimator):
     _job: ClassVar[str] = "individuals"
     _link: ClassVar[Link] = "cosine"
     _label_column: ClassVar[str] = "individual"
-    _cosmetic: ClassVar[Collection[str]] = set(PhotoEstimator._cosmetic) - {"tta"}
+    _cosmetic: ClassVar[Collection[str]] = set(BoxedEstimator._cosmetic) - {"tta"}
     _unread: ClassVar[Collection[str]] = (
         *Estimator._unread,
         *("blend", "cropper", "distillation", "pseudo_labels"),
@@ -342,56 +337,8 @@ class IndividualMatcher(PhotoEstimator):
     def _embed(self, photos: Sequence[Photo], title: str, **how: Any) -> np.ndarray:
         return unit_length(self._outputs([self], [photos], title, **how)[0])
 
-    def _photos(self, table: pd.DataFrame) -> list[Photo]:
-        boxes = map(columns.as_box, table[list(EDGES)].to_numpy(float))
-        return list(zip(table["path"], boxes, strict=True))
-
     def _views(self) -> Sequence[int]:
         return UPRIGHT_VIEWS[: self.tta_]
-
-    def _describe(self, table: pd.DataFrame, found: dict[Any, Any] | None = None) -> pd.DataFrame:
-        """`columns.describe`, with the cropper's boxes where the table has none.
-
-        Members that share a cropper share its boxes through ``found``.
-        """
-        boxes, cropper, found = self._boxes(table), self._cropper, {} if found is None else found
-        missing = np.isnan(boxes[:, 0])
-        if cropper and missing.any():
-            if (key := (cropper, self._prefix)) not in found:
-                paths = list(table["path"][missing])
-                found[key] = cropper._detect(paths, on_error="ignore", verbose=self.verbose)
-            boxes[missing] = found[key][:, :4]
-        return columns.describe(table, boxes)
-
-    def _boxes(self, table: pd.DataFrame) -> np.ndarray:
-        expected = (self.boxed_ or self.box_prefix) and not self._cropper and len(table)
-        if not columns.has_box_columns(table, self._prefix) and expected:
-            raise InputError(
-                f"This matcher works on boxes, but X has no columns "
-                f"{some(columns.box_columns(self._prefix))}. Add them, blank where the whole "
-                "photo is meant, or set cropper to a fitted BoxCropper."
-            )
-        return columns.read_boxes(table, self._prefix)
-
-    @property
-    def _cropper(self) -> BoxCropper | None:
-        if self.cropper is None:
-            return None
-        if isinstance(self.cropper, int):
-            raise InputError("cropper: a number stands for a member, so it needs an Ensemble.")
-        own, least = (
-            fitted_part(self.cropper) or vars(self).get("cropper_"),
-            self.cropper.min_confidence,
-        )
-        if own and own.min_confidence != least:  # it was set after the fit
-            return copy.copy(own).set_params(min_confidence=least)
-        return own
-
-    @property
-    def _prefix(self) -> str:
-        if self.box_prefix is None and isinstance(unwrapped(self.cropper), BoxCropper):
-            return unwrapped(self.cropper).prefix
-        return self.box_prefix or ""
 
 
 def _read(vectors: np.ndarray) -> np.ndarray:

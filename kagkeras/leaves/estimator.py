@@ -56,7 +56,8 @@ class NoisyLeafClassifier(PhotoEstimator):
     dropout : float
     postprocessor : ShareCorrection
 
-    The others are those of `kagkeras.photos.PhotoEstimator` and `kagkeras.base.Estimator`.
+    The others are those of `kagkeras.photos.PhotoLearner` and
+    `kagkeras.parameters.SharedParameters`.
 
     Attributes
     ----------

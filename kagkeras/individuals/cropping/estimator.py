@@ -44,7 +44,8 @@ class BoxCropper(PhotoLearner):
     augment : list of Augmentation, "auto" or None
         Only `RandomAffine` may move pixels, since it moves the boxes too.
 
-    The others are those of `kagkeras.photos.PhotoLearner` and `kagkeras.learner.Learner`.
+    The others are those of `kagkeras.photos.PhotoLearner` and
+    `kagkeras.parameters.SharedParameters`.
 
     Examples
     --------
