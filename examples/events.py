@@ -14,5 +14,5 @@ model = kagkeras.FrameEventDetector(random_state=0).fit(kagkeras.read_table(tabl
 model.save(output / "events.kagkeras")
 
 events = model.predict(videos)
-events.to_csv(output / "events.csv", index=False)
+kagkeras.write_table(events, output / "events.csv")
 print(kagkeras.events.cut_clips(events.nlargest(5, "score"), output / "clips").to_string())

@@ -13,5 +13,5 @@ table, new_photos, output = map(Path, sys.argv[1:])
 model = kagkeras.IndividualMatcher(random_state=0).fit(kagkeras.read_table(table))
 model.save(output / "individuals.kagkeras")
 
-model.predict_top(new_photos).to_csv(output / "candidates.csv", index=False)
+kagkeras.write_table(model.predict_top(new_photos), output / "candidates.csv")
 print(f"Probably new, grouped by animal:\n{model.group_new(new_photos).to_string()}")

@@ -3,6 +3,18 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+__all__ = [
+    "InputError",
+    "KagkerasError",
+    "MediaError",
+    "ModelFileError",
+    "SkippedFilesWarning",
+    "StoreError",
+    "TrainingError",
+    "UnreadableFilesError",
+    "WeightsError",
+]
+
 
 class KagkerasError(Exception):
     """Base of the errors below. The message says what to fix."""

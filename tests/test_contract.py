@@ -4,6 +4,7 @@ import copy
 import inspect
 import pickle
 import random
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -93,6 +94,13 @@ def test_a_file_scores_the_same_alone_as_in_a_batch(job):
     path = job.test["path"][3]
     together = job.fitted.predict_scores(job.test).loc[[path]]
     np.testing.assert_allclose(job.fitted.predict_scores([path]), together, atol=1e-6)
+
+
+def test_several_threads_can_predict_at_once(job):
+    paths = job.test["path"].unique()
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(job.fitted.predict_scores, paths))
+    assert_same(pd.concat(answers), pd.concat(map(job.fitted.predict_scores, paths)))
 
 
 def test_y_stands_for_the_label_column_and_the_seed_fixes_the_model(job):

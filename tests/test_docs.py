@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shlex
 import shutil
 from functools import partial
 
@@ -9,6 +10,7 @@ import pytest
 from sklearn.base import clone
 
 import kagkeras
+from kagkeras.cli import main
 from tests.animals import tinted_animals, tiny_cropper, tiny_matcher, white_squares
 from tests.helpers import ROOT, tinted_photos, tiny_backbone
 from tests.sounds import easy_recordings, tiny_sound_backbone
@@ -22,7 +24,8 @@ def blocks(page):
 
 
 @pytest.fixture
-def users_folder(tmp_path, monkeypatch):
+def users_folder(tmp_path, monkeypatch, classifier):
+    classifier.save(tmp_path / "fitted.kagkeras")
     for seed, name in enumerate(["train", "test", "field_sample"]):
         tinted_photos(tmp_path / name, 24, seed).to_csv(tmp_path / f"{name}.csv", index=False)
     shutil.copy(tinted_photos(tmp_path / "new_photos", 3)["path"][0], tmp_path / "leaf.jpg")
@@ -70,6 +73,14 @@ def test_the_code_on_a_page_runs(page, users_folder):
     assert (namespace.get("model") or namespace["search"]).score(test) > 0.6
 
 
+def test_the_commands_run(users_folder, tmp_path):
+    text = "".join((ROOT / name).read_text() for name in ("README.md", "docs/command-line.md"))
+    for line in dict.fromkeys(re.findall(r"(?m)^kagkeras (.*)", text)):
+        assert main(shlex.split(line, comments=True)) == 0, line
+    assert len(kagkeras.read_table("answers.csv")) == 3
+    assert len(list(tmp_path.glob("raven/*.selections.txt"))) == 6
+
+
 def test_the_example_runs(users_folder, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["leaves.py", "train.csv", "new_photos", "output"])
     runpy.run_path(str(ROOT / "examples/leaves.py"))
@@ -97,8 +108,25 @@ def test_the_event_example_runs(users_folder, monkeypatch, tmp_path):
     assert len(list((tmp_path / "output/clips").iterdir())) == 5
 
 
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+
 def test_links_lead_somewhere():
-    for page in PAGES:
-        prose = re.sub(r"(?s)```.*?```", "", page.read_text())
-        for target in re.findall(r"\]\((?!http)([^)#]+)", prose):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", prose(page)):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", prose(target).lower())
+                anchors = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+                assert anchor in anchors, f"{page.name} links to {name}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert not [page for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])]
+
+
+def test_the_api_reference_is_current():
+    maker = runpy.run_path(str(ROOT / "docs/make_api.py"))
+    assert maker["PAGE"].read_text("utf-8") == "".join(maker["page"]()), "Run docs/make_api.py."

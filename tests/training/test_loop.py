@@ -42,8 +42,8 @@ def test_step_decay_holds_each_level_for_its_share_of_the_run():
 
 def test_weight_decay_spares_biases():
     kernel, bias = keras.Variable(np.ones((2, 2), "f")), keras.Variable(np.ones(2, "f"))
-    plain = {"accumulation_steps": 1, "ema": 0, "policy": "float32"}
-    optimizer = make_optimizer([kernel, bias], steps=1, learning_rate=1, weight_decay=0.1, **plain)
+    plain = {"steps": 1, "accumulation_steps": 1, "ema": 0, "policy": "float32"}
+    optimizer = make_optimizer([kernel, bias], learning_rate=1.0, weight_decay=0.1, **plain)
     optimizer.apply([keras.ops.zeros((2, 2)), keras.ops.zeros(2)])
     assert kernel.numpy() == pytest.approx(0.9) and bias.numpy() == pytest.approx(1)
 

@@ -93,6 +93,7 @@ class BoxCropper(PhotoLearner):
         return table
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> pd.DataFrame:
+        """`fit`, then `transform` the same table."""
         return self.fit(X, y, **options).transform(X)
 
     def score(self, X: Any, y: Any = None) -> float:
