@@ -16,7 +16,7 @@ from kagkeras.media.audio import AudioReader
 from kagkeras.parallel import thread_map
 from kagkeras.plots.birds import HIGHEST, RATE, loudness, precision_recall
 from kagkeras.plots.drawing import bars
-from kagkeras.report.page import Card, Page, data_address, picture, values_of
+from kagkeras.report.page import Card, Page, counted, data_address, picture, values_of
 
 _CHOICES = 3
 _HEIGHT, _WIDTH = 192, 480
@@ -28,10 +28,10 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
     heard = model.postprocessor_.heard(scores, table)
     values, found, classes = scores.to_numpy(), heard.to_numpy(bool), scores.columns
     spans = scores.index.to_frame(index=False)
-    hours = (spans["end"] - spans["start"]).sum() / 3600
+    seconds = (spans["end"] - spans["start"]).sum()
     facts = [
-        f"{spans['path'].nunique():,} recordings, {hours:,.1f} hours",
-        f"{found.sum():,} detections of {found.any(axis=0).sum()} species",
+        f"{counted(spans['path'].nunique(), 'recording')}, {_clock(seconds)} in all",
+        f"{counted(found.sum(), 'detection')} of {found.any(axis=0).sum()} species",
     ]
     counts = pd.Series(found.sum(axis=0), classes).sort_values(ascending=False)
     figures = [("Detections by species.", bars(counts[counts > 0].to_frame(), "rows of 5 s"))]

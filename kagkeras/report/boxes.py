@@ -12,14 +12,14 @@ from kagkeras.individuals.metric import box_iou
 from kagkeras.media.images import upright_size
 from kagkeras.parallel import thread_map
 from kagkeras.plots.drawing import thumbnail
-from kagkeras.report.page import Card, Page, picture, values_of
+from kagkeras.report.page import Card, Page, counted, picture, values_of
 
 
 def review(model: Any, table: pd.DataFrame, most: int) -> Page:
     names, found = box_columns(model.prefix), model._detect(list(table["path"]))
     given = read_boxes(table, model.prefix if has_box_columns(table, model.prefix) else "")
     read, boxed = ~np.isnan(found[:, 4]), ~np.isnan(given[:, 0])
-    overlaps, facts = np.full(len(table), np.nan), [f"{read.sum():,} photos"]
+    overlaps, facts = np.full(len(table), np.nan), [counted(read.sum(), "photo")]
     if (both := read & boxed).any():
         overlaps[both] = np.nan_to_num(box_iou(given[both], found[both, :4]))
         facts.append(f"mean overlap (IoU) with the given boxes: {overlaps[both].mean():.2f}")

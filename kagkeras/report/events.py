@@ -12,7 +12,7 @@ from kagkeras.events.metric import tolerances_by_class
 from kagkeras.media.video import pictures_at
 from kagkeras.parallel import thread_map
 from kagkeras.plots.events import timeline, times_around
-from kagkeras.report.page import Card, Page, picture, values_of
+from kagkeras.report.page import Card, Page, counted, picture, values_of
 
 _TIMELINES, _CHOICES, _HEIGHT = 4, 10, 160
 
@@ -24,7 +24,10 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
     found, videos = model.postprocess(scores), scores.index.unique("path")
     limits = map(np.median, tolerances_by_class(model.tolerances, model.classes_))
     tolerance = dict(zip(model.classes_.tolist(), limits, strict=True))
-    facts = [f"{len(videos):,} videos, {len(scores):,} frames", f"{len(found):,} events found"]
+    facts = [
+        f"{counted(len(videos), 'video')}, {counted(len(scores), 'frame')}",
+        f"{counted(len(found), 'event')} found",
+    ]
     events = found.assign(row=-1, worth=1 - found["score"], note="found")
     if labelled:
         events = _against_labels(

@@ -11,7 +11,7 @@ from kagkeras.individuals.columns import NEW
 from kagkeras.individuals.grouping import free_names
 from kagkeras.parallel import thread_map
 from kagkeras.plots.individuals import known_against_new, line_ups
-from kagkeras.report.page import Card, Page, picture, values_of
+from kagkeras.report.page import Card, Page, counted, picture, values_of
 
 _CANDIDATES = 5
 
@@ -23,7 +23,7 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
     table, first = table.reset_index(drop=True), found.names(model.classes_)[:, 0]
     read = pd.notna(first)
     worth = np.nan_to_num(found.scores[:, 1] - found.scores[:, 0], nan=-2)  # close calls first
-    facts = [f"{read.sum():,} photos, of which {(first == NEW).sum():,} seem to show new animals"]
+    facts = [f"{counted(read.sum(), 'photo')}, {(first == NEW).sum():,} taken for new animals"]
     if labelled and read.any():
         wrong = model._as_known(table)["individual"].to_numpy() != first
         worth = np.where(wrong, 1 - worth, worth)
@@ -77,7 +77,9 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
 
 
 def _verdict(best: Any, new: str) -> str:
-    return "seems new" if best == NEW else f"seems to be {best}; {new} is not in the gallery"
+    return (
+        "seems new" if best == NEW else f"seems to be {best}; if it is a new animal, choose {new}"
+    )
 
 
 def _with_their_encounters(model: Any, table: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from kagkeras.parallel import thread_map
 from kagkeras.paths import absolute
 from kagkeras.plots.drawing import bars, thumbnail
 from kagkeras.plots.leaves import confusion, evidence_painter
-from kagkeras.report.page import Card, Page, picture, values_of
+from kagkeras.report.page import Card, Page, counted, picture, values_of
 from kagkeras.tables.checking import class_numbers
 
 _CHOICES = 6
@@ -49,7 +49,7 @@ def review(model: Any, table: pd.DataFrame, most: int) -> Page:
         )
 
     pairs = zip(shown.itertuples(), values_of(table.iloc[shown.index]), strict=True)
-    facts, figures = [f"{len(found):,} photos"], []
+    facts, figures = [counted(len(found), "photo")], []
     if labelled and len(found):
         agreed = (found["label"] == found["suggested"]).mean()
         facts.append(f"{agreed:.1%} look like their label")

@@ -144,6 +144,10 @@ def picture(pixels: Callable[[], np.ndarray], caption: str = "", **click: Any) -
     return Picture(data_address("image/jpeg", stream.getvalue()), caption, **click)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (int(number) != 1)}"
+
+
 def data_address(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
