@@ -156,6 +156,7 @@ def main() -> None:
         file = Path(folder, "model.kagkeras")
         if "memory" in args.parts:
             alone(quick_model, match, file)
+            alone(memory, file, match, args.memory_every)  # compiling takes the most memory
             videos = [looped(match, minutes, Path(folder, f"{minutes}.mp4")) for minutes in (2, 90)]
             show("Memory at 720p", [alone(memory, file, v, args.memory_every) for v in videos])
 

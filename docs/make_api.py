@@ -14,8 +14,8 @@ PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """# API reference
 
 Every public name. `help(kagkeras.NAME)` gives its whole description, and `kagkeras info JOB` lists
-an estimator's parameters with their defaults. Fitted attributes, which end in `_`, are in each job's
-guide. What the manual doesn't name may change between releases.
+an estimator's parameters with their defaults. Fitted attributes, which end in `_`, are in each
+job's guide. What the manual doesn't name may change between releases.
 """
 MODELS = [*ESTIMATORS.values(), "Ensemble"]
 # The heading for the top-level classes of each subpackage.
