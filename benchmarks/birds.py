@@ -138,22 +138,18 @@ def main() -> None:
     parser.add_argument("--birdnet", type=Path, required=True, help="BirdNET 2.4 as a TFLite file")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--model", type=Path, help="keep the fitted model here, or use this one")
     args = parser.parse_args()
     soundscape = str(args.data / "soundscapes/audio/SSW51.mp3")
     with tempfile.TemporaryDirectory() as scratch:
-        file = args.model or Path(scratch, "model.kagkeras")
-        if "accuracy" in args.parts:
-            runs = [alone(ours, args.data, {"random_state": s}, file) for s in range(args.seeds)]
+        files = [Path(scratch, f"{seed}.kagkeras") for seed in range(args.seeds)]
+        if {"accuracy", "alarms", "predict"} & set(args.parts):
+            runs = [alone(ours, args.data, {"random_state": s}, f) for s, f in enumerate(files)]
             show("kagkeras", pd.concat([pd.DataFrame(runs), pd.DataFrame(runs).agg(["mean"])]))
-        elif not file.exists() and {"alarms", "predict"} & set(args.parts):
-            alone(ours, args.data, {"random_state": 0}, file)
         if "alarms" in args.parts:
-            show("False alarms an hour", [alone(false_alarms, args.data, file)])
+            show("False alarms an hour", [alone(false_alarms, args.data, file) for file in files])
         if "predict" in args.parts:
-            show(
-                "A 10-minute MP3, seconds", [alone(against_birdnet, file, args.birdnet, soundscape)]
-            )
+            times = alone(against_birdnet, files[0], args.birdnet, soundscape)
+            show("A 10-minute MP3, seconds", [times])
         if "embedder" in args.parts:
             params = {"backbone": args.birdnet, "random_state": 0}
             show("kagkeras on BirdNET", [alone(ours, args.data, params, Path(scratch, "other"))])
